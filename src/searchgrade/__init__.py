@@ -1,0 +1,1 @@
+"""Grades retrieval systems under limits that the Linux kernel enforces."""

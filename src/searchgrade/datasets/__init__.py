@@ -1,0 +1,1 @@
+"""Where data comes from and how it is read. Nothing here knows of sandboxes."""

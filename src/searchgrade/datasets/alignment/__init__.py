@@ -1,0 +1,1 @@
+"""The alignment task's data: its layout, generator and BEIR import."""

@@ -1,0 +1,1 @@
+"""The dense task's data: its layout, generator and BEIR import."""

@@ -1,0 +1,1 @@
+"""The sparse task's data: its layout, generator and BEIR import."""

@@ -1,0 +1,34 @@
+"""The two kinds of failure: the submission's, which scores 0, and all others, which score nothing."""
+
+from enum import StrEnum
+
+
+class GradingError(Exception):
+    """The grader, the host or the data is at fault. The message gives the cause and the fix."""
+
+
+class Reason(StrEnum):
+    INVALID_SUBMISSION = "invalid_submission"
+    BUILD_FAILED = "build_failed"
+    BUILD_TIMEOUT = "build_timeout"
+    INDEX_TOO_LARGE = "index_too_large"
+    OUT_OF_MEMORY = "out_of_memory"
+    RUN_FAILED = "run_failed"
+    TIMEOUT = "timeout"
+    INVALID_OUTPUT = "invalid_output"
+    SINGLE_PROCESS = "single_process"
+    LEFTOVER_PROCESS = "leftover_process"
+    NONDETERMINISTIC = "nondeterministic"
+    QUALITY_GATE = "quality_gate"
+    RUNTIME_GATE = "runtime_gate"
+    INTEGRITY = "integrity"
+
+
+class Rejection(Exception):
+    """The submission is at fault."""
+
+    def __init__(self, reason: Reason, message: str) -> None:
+        super().__init__(reason, message)
+        self.reason = reason
+        # File names and output quoted here may not be valid Unicode, which Parquet and JSON refuse.
+        self.message = message.encode(errors="backslashreplace").decode()

@@ -1,0 +1,1 @@
+"""Modules that the grader and bundled submissions both run. They never import searchgrade."""
