@@ -12,7 +12,7 @@ def main() -> None:
     if teacher.dimension != corpus.vectors.shape[1]:
         raise SystemExit(
             f"The teacher's vectors have {teacher.dimension} dimensions and the fixed ones "
-            f"{corpus.vectors.shape[1]}. Name the model that made {arguments.doc_vectors.name} as the teacher."
+            f"{corpus.vectors.shape[1]}. The teacher must be the model that made them."
         )
     rankings = task.exact_search(
         corpus, queries, teacher.encode(queries.texts, queries=True), arguments.top_k
