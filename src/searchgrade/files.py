@@ -1,0 +1,56 @@
+"""Writing so that a crash leaves the whole result or none of it."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from searchgrade.locks import locked
+
+_COMPLETE = ".complete"
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[Path]:
+    """A path to write to, which takes the place of `path` once the block has ended well."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
+    try:
+        yield partial
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    with replacing(path) as partial:
+        partial.write_bytes(content)
+
+
+def empty_folder(folder: Path) -> Path:
+    if folder.exists():
+        shutil.rmtree(folder)
+    folder.mkdir(parents=True)
+    return folder
+
+
+@contextmanager
+def folder_lock(folder: Path) -> Iterator[None]:
+    """Keeps other gradings that share the cache from making the same folder at the same time."""
+    lock = folder.with_name(f"{folder.name}.lock")
+    lock.parent.mkdir(parents=True, exist_ok=True)
+    lock.touch()
+    with locked(lock, f"another grading that is making {folder}"):
+        yield
+
+
+def made_once(folder: Path, make: Callable[[Path], object], seal: Callable[[Path], str]) -> Path:
+    """A cached folder. It is made again if it is unfinished, or if `seal` of it is not what it was."""
+    with folder_lock(folder):
+        marker = folder.with_name(folder.name + _COMPLETE)
+        if not (folder.exists() and marker.exists() and marker.read_text() == seal(folder)):
+            marker.unlink(missing_ok=True)
+            make(empty_folder(folder))
+            write_atomically(marker, seal(folder).encode())
+    return folder

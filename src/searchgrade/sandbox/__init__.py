@@ -1,0 +1,1 @@
+"""Limits, namespaces and the clock. Nothing here knows of retrieval."""

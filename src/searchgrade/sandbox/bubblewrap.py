@@ -1,0 +1,119 @@
+"""The file system and namespaces that a submission sees, as arguments to bubblewrap."""
+
+import functools
+import os
+import shutil
+import subprocess
+from pathlib import Path
+
+from searchgrade.sandbox.host import IS_LINUX
+from searchgrade.sandbox.interpreter import Interpreter
+from searchgrade.sandbox.spec import INBOX, Spec, Unenforceable
+
+NOBODY = 65534
+LAUNCHER = "/task/launcher.py"
+CONDA = Path("/opt/conda")
+INSTALL = "sudo apt-get install bubblewrap libseccomp2"
+
+_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
+_OPTIONAL = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime", "/sys/devices/system/cpu")
+_FOR_GPU = ("/sys/bus/pci", "/sys/devices", "/sys/module")
+
+
+def _namespaces() -> list[str]:
+    arguments = ["--unshare-pid", "--unshare-net", "--unshare-ipc", "--unshare-uts", "--unshare-cgroup-try"]
+    arguments += ["--as-pid-1", "--new-session", "--die-with-parent", "--hostname", "sandbox"]
+    if os.geteuid():
+        return [*arguments, "--unshare-user", "--uid", str(NOBODY), "--gid", str(NOBODY)]
+    # Root mapped to another id would still own /dev/null and /proc, so the launcher really changes user.
+    arguments += ["--cap-drop", "ALL"]
+    return arguments + [
+        word for name in ("SETUID", "SETGID", "CHOWN") for word in ("--cap-add", f"CAP_{name}")
+    ]
+
+
+@functools.cache
+def require_bubblewrap() -> str:
+    """Its path, once it has shown that it can make the namespaces here."""
+    if not IS_LINUX:
+        raise Unenforceable("The limits need Linux.", "grade on a Linux host or in a Linux virtual machine.")
+    if not (program := shutil.which("bwrap")):
+        raise Unenforceable("bubblewrap is not installed.", INSTALL)
+    mounts = ["--ro-bind", "/", "/", "--proc", "/proc", "--size", "4096", "--tmpfs", "/dev"]
+    trial = subprocess.run([program, *_namespaces(), *mounts, "true"], capture_output=True, text=True)
+    if trial.returncode:
+        raise Unenforceable(f"bubblewrap cannot make a sandbox: {trial.stderr.strip()}", _fix(trial.stderr))
+    return program
+
+
+def _fix(complaint: str) -> str:
+    if "Unknown option" in complaint:
+        return "install bubblewrap 0.7 or later, for example from conda-forge."
+    for name, blocking, wanted in (
+        ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),  # Ubuntu, from 23.10
+        ("kernel.unprivileged_userns_clone", "0", "1"),
+        ("user.max_user_namespaces", "0", "10000"),
+    ):
+        setting = Path("/proc/sys", name.replace(".", "/"))
+        if setting.exists() and setting.read_text().strip() == blocking:
+            return f"user namespaces are restricted here; allow them with: sudo sysctl -w {name}={wanted}"
+    return "in a container, start it with --privileged; elsewhere, allow user namespaces or run as root."
+
+
+def search_path(interpreter: Interpreter) -> str:
+    own = [str(interpreter.executable.parent)]
+    first = own if CONDA in interpreter.roots else [f"{CONDA}/bin", *own]
+    return ":".join(dict.fromkeys([*first, "/usr/local/bin", "/usr/bin", "/bin"]))
+
+
+def python_links(interpreter: Interpreter, prefix: Path) -> dict[str, str]:
+    """Links that make `prefix` act as the interpreter's own prefix."""
+    links = {f"{prefix}/bin/{name}": str(interpreter.executable.resolve()) for name in ("python", "python3")}
+    if interpreter.is_venv:  # Python looks for pyvenv.cfg beside the path that it was called by
+        links |= {
+            str(prefix / name): str(interpreter.prefix / name) for name in ("pyvenv.cfg", "lib", "lib64")
+        }
+    return links
+
+
+def _system(spec: Spec) -> tuple[dict[str, Path], dict[str, str], list[str]]:
+    """Of the host's own files: what is mounted, what is linked, and what is covered up."""
+    interpreter = spec.policy.interpreter
+    links = {path: os.readlink(path) for path in _SYSTEM if os.path.islink(path)}
+    wanted = [*_SYSTEM, *_OPTIONAL, *(_FOR_GPU if spec.gpu else ()), *map(str, interpreter.roots)]
+    mounts = {path: Path(path) for path in wanted if path not in links and os.path.exists(path)}
+    if CONDA not in interpreter.roots:
+        links |= python_links(interpreter, CONDA)
+    covered = {
+        str(Path(inside, private.resolve().relative_to(source.resolve())))
+        for private in spec.policy.private
+        for inside, source in mounts.items()
+        if private.is_dir() and source.resolve() in private.resolve().parents
+    }
+    return mounts, links, sorted(covered - mounts.keys())
+
+
+def command(spec: Spec, scratch: Path, memory_bytes: int) -> list[str]:
+    mounts, links, covered = _system(spec)
+    for name, line in (("passwd", f"{NOBODY}:{NOBODY}::/:/bin/sh"), ("group", f"{NOBODY}:")):
+        mounts[f"/etc/{name}"] = scratch / name
+        (scratch / name).write_text(f"nobody:x:{line}\n")
+        (scratch / name).chmod(0o644)
+    mounts |= {**spec.read_only, INBOX: scratch / "inbox", LAUNCHER: Path(__file__).with_name("launcher.py")}
+    # /dev/shm is larger than memory so that the memory limit is the one that it meets.
+    sizes = {"/dev/shm": 2 * memory_bytes, **spec.tmpfs_bytes}
+
+    steps = {"/dev": ["--dev"], "/proc": ["--proc"], "/tmp": ["--dir"]}
+    steps |= {path: ["--tmpfs"] for path in covered}
+    steps |= {path: ["--size", str(size), "--tmpfs"] for path, size in sizes.items()}
+    steps |= {path: ["--ro-bind", str(source)] for path, source in mounts.items()}
+    steps |= {str(path): ["--dev-bind", str(path)] for path in (spec.gpu.device_files if spec.gpu else ())}
+    steps |= {path: ["--symlink", target] for path, target in {**links, **spec.links}.items()}
+
+    arguments = [require_bubblewrap(), *_namespaces()]
+    for path in sorted(steps, key=lambda path: Path(path).parts):  # a parent before what lies in it
+        # bubblewrap would make a file's missing parents for their owner alone.
+        arguments += ["--dir", str(Path(path).parent), *steps[path], path]
+    for path in ("/", "/dev", *covered):  # each is a tmpfs without a size
+        arguments += ["--remount-ro", path]
+    return arguments

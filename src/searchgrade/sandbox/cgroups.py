@@ -1,0 +1,169 @@
+"""One interface to a memory and process cgroup, with back ends for cgroup v1 and v2."""
+
+import os
+import signal
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import ClassVar
+
+from searchgrade.errors import GradingError
+from searchgrade.sandbox import hierarchy
+from searchgrade.sandbox.owned import owned_folder
+from searchgrade.sandbox.spec import Unenforceable
+
+_DRAIN_SECONDS = 60
+
+
+@dataclass(frozen=True)
+class Cgroup(ABC):
+    folders: dict[str, Path]
+    """By controller. On v2 they are all the same folder."""
+
+    version: ClassVar[int]
+    limit_file: ClassVar[str]
+    swap_file: ClassVar[str]
+    peak_file: ClassVar[str]
+    events_file: ClassVar[str]
+
+    @abstractmethod
+    def swap_limit_for(self, memory_bytes: int) -> int:
+        """The value of `swap_file` that allows no swap."""
+
+    @abstractmethod
+    def reached_limit(self) -> bool: ...
+
+    @abstractmethod
+    def cpu_seconds(self) -> float | None: ...
+
+    def file(self, name: str) -> Path:
+        return self.folders[name.split(".")[0]] / name
+
+    def counters(self, name: str) -> dict[str, int]:
+        return {key: int(value) for key, value in map(str.split, self.file(name).read_text().splitlines())}
+
+    def memory_limit_bytes(self) -> int:
+        return int(self.file(self.limit_file).read_text())
+
+    def peak_memory_bytes(self) -> int:
+        peak = self.file(self.peak_file)
+        return int((peak if peak.exists() else self.file("memory.current")).read_text())  # v2 before 5.19
+
+    def oom_kills(self) -> int:
+        return self.counters(self.events_file)["oom_kill"]
+
+    def add(self, pid: int) -> None:
+        for folder in set(self.folders.values()):
+            (folder / "cgroup.procs").write_text(str(pid))
+
+    def restrict(self, memory_bytes: int, max_processes: int) -> None:
+        memory_bytes -= memory_bytes % os.sysconf("SC_PAGE_SIZE")
+        self._set(self.limit_file, memory_bytes)
+        self._set("pids.max", max_processes)
+        if self.file(self.swap_file).exists():
+            self._set(self.swap_file, self.swap_limit_for(memory_bytes))
+        elif hierarchy.has_swap():
+            raise Unenforceable(
+                "This host has swap, and its kernel does not account for swap in cgroups.",
+                "turn swap off (sudo swapoff -a), or boot with swapaccount=1.",
+            )
+
+    def _set(self, name: str, value: int) -> None:
+        self.file(name).write_text(str(value))
+        if (actual := self.file(name).read_text().strip()) != str(value):
+            raise Unenforceable(f"{name} reads {actual} after {value} was written.", hierarchy.ADMIN_FIX)
+
+
+class CgroupV1(Cgroup):
+    version = 1
+    limit_file = "memory.limit_in_bytes"
+    swap_file = "memory.memsw.limit_in_bytes"
+    peak_file = "memory.max_usage_in_bytes"
+    events_file = "memory.oom_control"
+
+    def swap_limit_for(self, memory_bytes: int) -> int:
+        return memory_bytes  # this limit is on memory and swap together
+
+    def restrict(self, memory_bytes: int, max_processes: int) -> None:
+        super().restrict(memory_bytes, max_processes)
+        self._set("memory.swappiness", 0)
+        self.file(self.events_file).write_text("0")  # a parent that disabled the OOM killer hands that down
+
+    def reached_limit(self) -> bool:
+        return self.peak_memory_bytes() >= 0.95 * self.memory_limit_bytes()
+
+    def cpu_seconds(self) -> float | None:
+        return int(self.file("cpuacct.usage").read_text()) / 1e9 if "cpuacct" in self.folders else None
+
+
+class CgroupV2(Cgroup):
+    version = 2
+    limit_file = "memory.max"
+    swap_file = "memory.swap.max"
+    peak_file = "memory.peak"
+    events_file = "memory.events"
+
+    def swap_limit_for(self, memory_bytes: int) -> int:
+        return 0
+
+    def reached_limit(self) -> bool:
+        return self.counters(self.events_file)["oom"] > 0
+
+    def cpu_seconds(self) -> float | None:
+        return self.counters("cpu.stat")["usage_usec"] / 1e6 if "cpu" in self.folders else None
+
+
+def _back_end() -> type[Cgroup]:
+    return CgroupV1 if "memory" in hierarchy.own_folders() else CgroupV2
+
+
+@contextmanager
+def new_cgroup(parent: Path | None, memory_bytes: int, max_processes: int) -> Iterator[Cgroup]:
+    with ExitStack() as stack:
+        try:
+            parents = stack.enter_context(hierarchy.parents(parent))
+            made = {
+                folder: stack.enter_context(owned_folder(folder, remove)) for folder in {*parents.values()}
+            }
+            cgroup = _back_end()({controller: made[folder] for controller, folder in parents.items()})
+            cgroup.restrict(memory_bytes, max_processes)
+        except OSError as error:
+            raise hierarchy.explain(error) from error
+        yield cgroup
+
+
+def enclosing_limit(parent: Path | None) -> Cgroup | None:
+    """The cgroup with the tightest memory limit around the place where ours would go."""
+    back_end = _back_end()
+    own = hierarchy.own_folders()
+    start = parent or own.get("memory") or own.get(hierarchy.UNIFIED)
+    limited = []
+    for folder in [start, *start.parents] if start else []:
+        cgroup = back_end({"memory": folder})
+        with suppress(OSError, ValueError):  # not a cgroup, or "max"
+            limited.append((cgroup.memory_limit_bytes(), len(folder.parts), cgroup))
+    return min(limited)[2] if limited else None
+
+
+def kill_all(folder: Path) -> None:
+    deadline = time.monotonic() + _DRAIN_SECONDS
+    while pids := (folder / "cgroup.procs").read_text().split():
+        if time.monotonic() > deadline:
+            raise GradingError(f"Processes in {folder} outlive SIGKILL. Look for a stuck disk or driver.")
+        for pid in filter(None, map(int, pids)):  # 0 stands for a process in another namespace
+            with suppress(ProcessLookupError):
+                os.kill(pid, signal.SIGKILL)
+        time.sleep(0.001)
+
+
+def remove(folder: Path) -> None:
+    kill_all(folder)
+    # A process leaves cgroup.procs a moment before its last thread stops counting against the cgroup.
+    for _ in range(1000):
+        with suppress(OSError):
+            return folder.rmdir()
+        time.sleep(0.005)
+    folder.rmdir()

@@ -1,0 +1,169 @@
+"""Process 1 of the sandbox: starts each call and reports its exit. The clock stays outside.
+
+It runs on the submission's interpreter, so it uses only the standard library of Python 3.8. The kernel
+drops signals that the sandbox sends to its process 1, and hands it every orphan.
+"""
+
+from __future__ import annotations
+
+import array
+import contextlib
+import ctypes
+import json
+import os
+import resource
+import select
+import signal
+import socket
+import struct
+import sys
+from typing import Any
+
+PR_SET_DUMPABLE = 4
+SECCOMP_SET_MODE_FILTER = 1
+SECCOMP_FILTER_FLAG_NEW_LISTENER = 8
+
+
+def send(channel: socket.socket, message: dict[str, Any], descriptors: list[int] | None = None) -> None:
+    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))] if descriptors else []
+    line = json.dumps(message).encode() + b"\n"
+    sent = channel.sendmsg([line], rights)
+    if sent < len(line):
+        channel.sendall(line[sent:])
+
+
+def receive(channel: socket.socket) -> tuple[dict[str, Any] | None, list[int]]:
+    """The next message and the descriptors that came with it, or None once the other side is gone."""
+    line, descriptors = b"", array.array("i")
+    while not line.endswith(b"\n"):
+        try:
+            ahead = channel.recv(65536, socket.MSG_PEEK)
+        except ConnectionResetError:
+            ahead = b""
+        if not ahead:
+            return None, []
+        part, rights, _, _ = channel.recvmsg(ahead.find(b"\n") + 1 or len(ahead), 256)
+        line += part
+        for _, _, data in rights:
+            descriptors.frombytes(data)
+    for descriptor in descriptors:
+        os.set_inheritable(descriptor, False)
+    return json.loads(line), list(descriptors)
+
+
+def first_unreadable(paths: list[str]) -> str | None:
+    return next((path for path in paths if not os.access(path, os.R_OK)), None)
+
+
+def confine(setup: dict[str, Any]) -> list[int]:
+    """Give up every privilege. Returns the filter's listener, if it has one."""
+    if setup["user"] is not None:
+        for folder in setup["writable"]:
+            os.chown(folder, setup["user"], setup["user"])
+        os.setgroups([])
+        os.setgid(setup["user"])
+        os.setuid(setup["user"])
+    libc = ctypes.CDLL(None, use_errno=True)
+    libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # closes ptrace and /proc/1 to the submission
+    if not setup["filter"]:
+        return []
+    program = ctypes.create_string_buffer(bytes.fromhex(setup["filter"]))
+    header = struct.pack("HP", len(program) // 8, ctypes.addressof(program))
+    flags = SECCOMP_FILTER_FLAG_NEW_LISTENER if setup["listen"] else 0
+    listener = libc.syscall(setup["seccomp_call"], SECCOMP_SET_MODE_FILTER, flags, header)
+    if listener < 0:
+        raise OSError(ctypes.get_errno(), "the kernel refused the seccomp filter")
+    return [listener] if setup["listen"] else []
+
+
+def reap() -> tuple[dict[int, dict[str, Any]], bool]:
+    """Reports on the children that have ended, and whether any other is alive."""
+    ended = {}
+    try:
+        while (child := os.wait4(-1, os.WNOHANG))[0]:
+            pid, status, usage = child
+            ended[pid] = {
+                "exit_code": -os.WTERMSIG(status) if os.WIFSIGNALED(status) else os.WEXITSTATUS(status),
+                "cpu_seconds": usage.ru_utime + usage.ru_stime,
+                "peak_rss_bytes": usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024),
+            }
+    except ChildProcessError:
+        return ended, False
+    return ended, True
+
+
+def spawn(command: list[str], environment: dict[str, str], stdin: list[int]) -> int:
+    try:
+        return os.posix_spawnp(
+            command[0],
+            command,
+            environment,
+            file_actions=[(os.POSIX_SPAWN_DUP2, descriptor, 0) for descriptor in stdin],
+            setsid=True,
+            setsigdef=(
+                signal.SIGPIPE,
+                signal.SIGXFSZ,
+            ),  # Python ignores both, and children would inherit that
+        )
+    finally:
+        for descriptor in stdin:
+            os.close(descriptor)
+
+
+def serve(channel: socket.socket, environment: dict[str, str], child_signals: int) -> None:
+    client = None
+    while True:
+        ready = select.select([channel.fileno(), child_signals], [], [])[0]
+        if child_signals in ready:
+            os.read(child_signals, 65536)
+            ended, others = reap()
+            if client in ended:
+                send(channel, {**ended[client], "left_processes": others})
+                client = None
+        if channel.fileno() not in ready:
+            continue
+        request, descriptors = receive(channel)
+        if request is None:
+            return
+        if "command" in request:
+            try:
+                client = spawn(request["command"], environment, descriptors)
+            except OSError as error:
+                send(channel, {"exit_code": 127, "not_started": error.strerror})
+        elif "stop" in request and client:
+            with contextlib.suppress(ProcessLookupError):
+                os.killpg(client, signal.SIGKILL)
+        elif "anyone_left" in request:
+            send(channel, {"left_processes": reap()[1]})
+
+
+def main() -> None:
+    channel = socket.socket(fileno=int(sys.argv[1]))
+    channel.set_inheritable(False)
+    setup, _ = receive(channel)
+    if setup is None:
+        return
+    child_signals, wake = os.pipe()
+    os.set_blocking(wake, False)
+    signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
+    signal.signal(signal.SIGCHLD, lambda *_: None)
+    signal.signal(signal.SIGINT, signal.SIG_DFL)  # with a handler, the submission's SIGINT would arrive
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    if setup["max_processes"]:
+        resource.setrlimit(resource.RLIMIT_NPROC, (setup["max_processes"],) * 2)
+    shared = [os.open(folder, os.O_RDONLY) for folder in setup["shared"]]
+    if setup["confine"]:
+        shared += confine(setup)
+    os.umask(0o022)
+    for folder in setup["folders"]:
+        os.makedirs(folder, exist_ok=True)
+    os.chdir(setup["directory"])
+    os.environ["PATH"] = setup["environment"]["PATH"]
+    send(channel, {"unreadable": first_unreadable(setup["readable"])}, shared)
+    for descriptor in shared:
+        os.close(descriptor)
+    serve(channel, setup["environment"], child_signals)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,94 @@
+"""What a sandbox is asked to be, and what comes back from a call in it."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from enum import StrEnum
+from pathlib import Path
+
+from searchgrade.errors import GradingError
+from searchgrade.gpu import Gpu
+from searchgrade.sandbox.interpreter import Interpreter
+
+INBOX = "/task/query"
+"""A read-only folder into which the grader can move files while the sandbox runs."""
+
+
+class Unenforceable(GradingError):
+    """This host cannot enforce a limit."""
+
+    def __init__(self, cause: str, fix: str) -> None:
+        super().__init__(
+            f"{cause}\nFix: {fix}\n"
+            "`searchgrade doctor` checks every limit. To measure a submission that you trust without the "
+            "missing ones, and get no reward, pass --config unenforced=true."
+        )
+        self.cause = cause
+        self.fix = fix
+
+
+@dataclass(frozen=True)
+class Policy:
+    """How the user wants this host to be used."""
+
+    interpreter: Interpreter
+    cgroup_parent: Path | None = None
+    unenforced: bool = False
+    private: tuple[Path, ...] = ()
+    """Folders to keep out of sight even if they lie beneath /usr or the interpreter's own."""
+
+
+@dataclass(frozen=True)
+class Spec:
+    policy: Policy
+    memory_bytes: int
+    cpus: int
+    max_processes: int
+    log_bytes: int
+    """What one call may write to stdout and stderr together before it is stopped."""
+    read_only: Mapping[str, Path] = field(default_factory=dict)
+    tmpfs_bytes: Mapping[str, int] = field(default_factory=dict)
+    folders: tuple[str, ...] = ()
+    """Made inside the tmpfs mounts before the first call."""
+    links: Mapping[str, str] = field(default_factory=dict)
+    environment: Mapping[str, str] = field(default_factory=dict)
+    directory: str = "/"
+    single_process: bool = False
+    gpu: Gpu | None = None
+    scheduler_may_limit: bool = False
+    """Whether a Slurm job's own memory limit is close enough to stand in for ours."""
+
+
+class Ending(StrEnum):
+    """Why a call ended, which its exit code alone does not tell."""
+
+    EXITED = "exited"
+    TIMEOUT = "timeout"
+    OUT_OF_MEMORY = "out_of_memory"
+    LOG_LIMIT = "log_limit"
+    WORKER_PROCESS = "worker_process"
+    SANDBOX_LOST = "sandbox_lost"
+
+
+@dataclass(frozen=True)
+class Call:
+    command: tuple[str, ...]
+    ending: Ending
+    exit_code: int | None
+    seconds: float
+    cpu_seconds: float
+    peak_memory_bytes: int
+    """The most that the whole sandbox has held so far, page cache included."""
+    peak_rss_bytes: int
+    """The largest resident set of the called process or a child that it waited for."""
+    load: float
+    steal_seconds: float
+    foreign_cpu_seconds: float
+    """CPU time that others spent on the sandbox's CPUs. The kernel counts it in ticks, so it can be < 0."""
+    left_processes: bool
+    refused_thread: bool
+    stdout: bytes
+    stderr: bytes
+
+    @property
+    def succeeded(self) -> bool:
+        return self.ending is Ending.EXITED and self.exit_code == 0
