@@ -16,12 +16,12 @@ from tqdm import tqdm
 from searchgrade.datasets.dense import layout
 from searchgrade.errors import GradingError
 
-ROWS_PER_TOPIC = 16
+ROWS_PER_TOPIC = 8
 TOPIC_SIZE_SPREAD = 1.0  # sigma of a log-normal: most topics are tiny, and a few are crowded
-BROAD_TOPICS = 512
-BROAD_SHARES = (0.14, 0.08, 0.05)  # of a topic's variance, for each broad topic above it
-DOCUMENT_FOCUS = (0.35, 0.85)  # the range of the share of a vector's variance that is its topic's
-QUERY_FOCUS = (0.25, 0.75)
+BROAD_TOPICS = 144
+BROAD_SHARES = (0.19, 0.18, 0.17, 0.16, 0.12)  # of a topic's variance, for each broad topic above it
+DOCUMENT_FOCUS = (0.31, 0.57)  # the range of the share of a vector's variance that is its topic's
+QUERY_FOCUS = (0.23, 0.53)
 OFFSET_LENGTH = 0.3
 RELEVANT_RANK = 3
 
@@ -106,7 +106,7 @@ class _Topics:
 def _spectrum(dimension: int) -> np.ndarray:
     """The share of the variance in each principal direction: a power law whose tail is cut off."""
     position = (np.arange(dimension) + 0.5) / dimension
-    variance = (position + 0.005) ** -0.52 * np.exp(-((position / 0.66) ** 2.6))
+    variance = (position + 0.005) ** -0.49 * np.exp(-((position / 0.66) ** 2.6))
     return variance / variance.sum()
 
 
