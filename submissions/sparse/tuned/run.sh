@@ -1,0 +1,2 @@
+#!/bin/sh
+exec python "${0%/*}/search.py" "$@"
