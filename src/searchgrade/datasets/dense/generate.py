@@ -6,6 +6,7 @@ embeddings; benchmarks/dense_hardness.py prints the comparison.
 """
 
 import hashlib
+import math
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
@@ -18,10 +19,10 @@ from searchgrade.errors import GradingError
 
 ROWS_PER_TOPIC = 8
 TOPIC_SIZE_SPREAD = 1.0  # sigma of a log-normal: most topics are tiny, and a few are crowded
-BROAD_TOPICS = 144
+BROAD_TOPICS_PER_DIMENSION = 0.375  # a fixed number would crowd long vectors into a few directions
 BROAD_SHARES = (0.19, 0.18, 0.17, 0.16, 0.12)  # of a topic's variance, for each broad topic above it
-DOCUMENT_FOCUS = (0.31, 0.57)  # the range of the share of a vector's variance that is its topic's
-QUERY_FOCUS = (0.23, 0.53)
+DOCUMENT_FOCUS = (0.30, 0.56)  # the range of the share of a vector's variance that is its topic's
+QUERY_FOCUS = (0.225, 0.525)
 OFFSET_LENGTH = 0.3
 RELEVANT_RANK = 3
 
@@ -66,8 +67,9 @@ class _Topics:
         count = -(-rows // ROWS_PER_TOPIC)
         sizes = random.lognormal(sigma=TOPIC_SIZE_SPREAD, size=count)
         self.cumulative_size = np.cumsum(sizes)
-        self.parents = random.integers(BROAD_TOPICS, size=(count, len(BROAD_SHARES)), dtype=np.int16)
-        self.broad = random.standard_normal((BROAD_TOPICS, dimension), np.float32)
+        broad_count = math.ceil(BROAD_TOPICS_PER_DIMENSION * dimension)
+        self.parents = random.integers(broad_count, size=(count, len(BROAD_SHARES)), dtype=np.int16)
+        self.broad = random.standard_normal((broad_count, dimension), np.float32)
         # A direction for every topic would take memory in proportion to the corpus. A pooled direction
         # times a pooled pattern of signs is as good: any two such products are uncorrelated.
         self.directions = random.standard_normal((POOL_ROWS, dimension), np.float32)
