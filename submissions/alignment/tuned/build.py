@@ -1,0 +1,48 @@
+"""Fits `tuned` to the corpus and the public queries, and exports the backbone where that is faster."""
+
+from dataclasses import replace
+from pathlib import Path
+
+import task
+from encoder import Encoder
+from engine import EXPORT_FOLDER
+from export import plain_tokenizer, try_export
+from exported import ExportedEncoder
+from fit import Encoded, Examples, fit_engine, fit_evidence, read_examples
+
+CHECKED_TEXTS = 8
+
+
+def encode_corpus(
+    corpus: task.Corpus, examples: Examples, index: Path
+) -> tuple[Encoder | ExportedEncoder, Encoded]:
+    """The encoder that run.sh will use, and what it makes of the corpus, so that the fit sees its rounding."""
+    folder, settings = task.backbone()
+    exported = None
+    if settings.device == "cpu":
+        # Eager attention in float32 is what traces into plain ONNX operators.
+        original = Encoder(folder, replace(settings, dtype="float32", attention="eager"))
+        samples = examples.queries.texts[:CHECKED_TEXTS] + corpus.texts[:CHECKED_TEXTS]
+        exported = try_export(original, samples, index / EXPORT_FOLDER)
+    if exported is None:
+        original = Encoder(folder, settings)
+    encoder = exported or original
+    embeddings = original.model.get_input_embeddings().weight.float().cpu().numpy()
+    return encoder, Encoded(
+        encoder.encode(corpus.texts, queries=False), plain_tokenizer(original), embeddings
+    )
+
+
+def main() -> None:
+    arguments = task.build_arguments()
+    arguments.index_dir.mkdir(parents=True, exist_ok=True)
+    corpus = task.read_corpus(arguments.doc_vectors, arguments.corpus)
+    examples = read_examples(arguments.doc_vectors.with_name("validation"), corpus)
+    encoder, encoded = encode_corpus(corpus, examples, arguments.index_dir)
+    evidence = fit_evidence(corpus, examples.queries.texts, encoded)
+    vectors = encoder.encode(examples.queries.texts, queries=True)
+    fit_engine(corpus, evidence, examples, vectors).save(arguments.index_dir)
+
+
+if __name__ == "__main__":
+    main()

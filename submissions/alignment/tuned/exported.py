@@ -1,0 +1,56 @@
+"""The backbone as an 8-bit ONNX graph, which starts in a tenth of the time that importing torch takes."""
+
+import os
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import onnxruntime
+from tokenizers import Tokenizer
+
+GRAPH = "graph.onnx"
+TOKENIZER = "tokenizer.json"
+# A batch this small stays in the CPU's cache.
+BATCH_TOKENS = 384
+
+
+class ExportedEncoder:
+    def __init__(self, folder: Path, prompt: str) -> None:
+        self._prompt = prompt
+        self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
+        options = onnxruntime.SessionOptions()
+        # A thread takes whole batches: that scales better than splitting each small product, and the
+        # vectors do not depend on the number of threads.
+        options.intra_op_num_threads = 1
+        self._session = onnxruntime.InferenceSession(folder / GRAPH, options, ["CPUExecutionProvider"])
+
+    def encode(self, texts: Sequence[str], *, queries: bool) -> np.ndarray:
+        if not texts:
+            return np.empty((0, 0), dtype=np.float32)
+        prompt = self._prompt if queries else ""
+        tokens = [self._tokenizer.encode(prompt + text).ids or [0] for text in texts]
+        batches = _batches(tokens)
+        with ThreadPoolExecutor(_threads()) as pool:
+            parts = list(pool.map(lambda rows: self._embed([tokens[row] for row in rows]), batches))
+        return np.concatenate(parts)[np.argsort(np.concatenate(batches))]
+
+    def _embed(self, tokens: list[list[int]]) -> np.ndarray:
+        token_ids = np.array(tokens, dtype=np.int64)
+        return self._session.run(None, {"token_ids": token_ids, "mask": np.ones_like(token_ids)})[0]
+
+
+def _threads() -> int:
+    return int(os.environ.get("OMP_NUM_THREADS") or len(os.sched_getaffinity(0)))
+
+
+def _batches(tokens: list[list[int]]) -> list[list[int]]:
+    """Rows of one length share a batch, so nothing is padded."""
+    by_length: dict[int, list[int]] = {}
+    for row, ids in enumerate(tokens):
+        by_length.setdefault(len(ids), []).append(row)
+    batches = []
+    for length, rows in sorted(by_length.items(), reverse=True):
+        size = max(1, BATCH_TOKENS // length)
+        batches += [rows[start : start + size] for start in range(0, len(rows), size)]
+    return batches

@@ -1,0 +1,1 @@
+../_shared/linear_map.py

@@ -1,0 +1,73 @@
+"""A linear ranker: a softmax over each query's candidates, drawn towards weights that need no labels."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+from rows import Features
+
+# In standard deviations of each feature; the rest start at 0. Meaning and wording count about the same.
+PRIOR = {
+    "dense": 1.0,
+    "ridge": 0.3,
+    "grams": 0.3,
+    "grams_sentence": 0.3,
+    "stems_sentence": 0.2,
+    "pairs_sentence": 0.3,
+    "pieces": 0.8,
+    "pieces_sentence": 0.4,
+    "length": -0.2,
+}
+# The prior weighs as much as a few dozen labels: a hundred can overturn it, and five cannot.
+PRIOR_PRECISION = 10.0
+MIN_SPREAD = 1e-3
+NEWTON_STEPS = 50
+
+
+@dataclass(frozen=True)
+class Ranker:
+    weights: dict[str, float]
+
+    @classmethod
+    def fit(cls, features: Sequence[Features], relevant: Sequence[np.ndarray]) -> Self:
+        """`relevant` marks each query's right candidates. A query with none only shows the features' scales."""
+        if not features:
+            return cls(PRIOR)
+        names = list(features[0])
+        tables = [np.column_stack([query[name] for name in names]).astype(np.float64) for query in features]
+        tables = [table - table.mean(axis=0) for table in tables]
+        spreads = np.maximum(np.concatenate(tables).std(axis=0), MIN_SPREAD)
+        examples = [
+            (table / spreads, marks / marks.sum())
+            for table, marks in zip(tables, relevant, strict=True)
+            if marks.any()
+        ]
+        weights = _most_probable(examples, np.array([PRIOR.get(name, 0.0) for name in names]))
+        return cls(dict(zip(names, (weights / spreads).tolist(), strict=True)))
+
+    def score(self, features: Features) -> np.ndarray:
+        weights = np.array([self.weights.get(name, 0.0) for name in features])
+        return (np.array(list(features.values())) * weights[:, None]).sum(axis=0)
+
+
+def _most_probable(examples: list[tuple[np.ndarray, np.ndarray]], prior: np.ndarray) -> np.ndarray:
+    """Newton's method on the cross-entropy plus the Gaussian prior, which is strictly convex."""
+    weights = np.zeros_like(prior)
+    for _ in range(NEWTON_STEPS):
+        gradient = PRIOR_PRECISION * (weights - prior)
+        hessian = PRIOR_PRECISION * np.eye(len(prior))
+        for table, target in examples:
+            scores = table @ weights
+            chances = np.exp(scores - scores.max())
+            chances /= chances.sum()
+            gradient += (chances - target) @ table
+            centred = table - chances @ table
+            hessian += (centred.T * chances) @ centred
+        step = np.linalg.solve(hessian, gradient)
+        size = float(np.linalg.norm(step))
+        # Far from the optimum a whole step overshoots, as the softmax saturates.
+        weights -= step / max(1.0, 2 * size)
+        if size < 1e-8:
+            break
+    return weights
