@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import task
-from encoder import Encoder
+from encoder import Encoder, EncoderSettings
 from engine import EXPORT_FOLDER
 from export import plain_tokenizer, try_export
 from exported import ExportedEncoder
@@ -14,10 +14,9 @@ CHECKED_TEXTS = 8
 
 
 def encode_corpus(
-    corpus: task.Corpus, examples: Examples, index: Path
+    folder: Path, settings: EncoderSettings, corpus: task.Corpus, examples: Examples, index: Path
 ) -> tuple[Encoder | ExportedEncoder, Encoded]:
-    """The encoder that run.sh will use, and what it makes of the corpus, so that the fit sees its rounding."""
-    folder, settings = task.backbone()
+    """The encoder that run.sh uses, so that the fit sees its rounding, and what it makes of the corpus."""
     exported = None
     if settings.device == "cpu":
         # Eager attention in float32 is what traces into plain ONNX operators.
@@ -38,7 +37,7 @@ def main() -> None:
     arguments.index_dir.mkdir(parents=True, exist_ok=True)
     corpus = task.read_corpus(arguments.doc_vectors, arguments.corpus)
     examples = read_examples(arguments.doc_vectors.with_name("validation"), corpus)
-    encoder, encoded = encode_corpus(corpus, examples, arguments.index_dir)
+    encoder, encoded = encode_corpus(*task.backbone(), corpus, examples, arguments.index_dir)
     evidence = fit_evidence(corpus, examples.queries.texts, encoded)
     vectors = encoder.encode(examples.queries.texts, queries=True)
     fit_engine(corpus, evidence, examples, vectors).save(arguments.index_dir)

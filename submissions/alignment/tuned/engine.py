@@ -1,5 +1,6 @@
-"""The search: candidates from the fixed vectors and from shared words, then a ranker over all the evidence."""
+"""The search: candidates from the fixed vectors and shared words, then a ranker over all the evidence."""
 
+import math
 import pickle
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from neighbours import Neighbours
 from pieces import Pieces
 from projection import Projection
 from ranker import Ranker
-from rows import Features
+from rows import Features, Pool
 from task import BLOCK_QUERIES, Corpus, Ranking, Texts, best
 
 CANDIDATES = 30
@@ -57,19 +58,24 @@ class Evidence:
         """Each query's candidates, in corpus order. `vectors` are the backbone's."""
         dense = self._dense(corpus, vectors)
         for text, excluded in zip(queries.texts, corpus.excluded(queries), strict=True):
-            scores = self.lexical.search(text) if self.lexical else {}
+            scores = {}
+            if self.lexical:
+                stems = self.lexical.stems.weigh(text)
+                scores = self.lexical.search(stems)
             if self.projections:
                 scores["dense"], predicted = next(dense)
             first = np.add.reduce(
-                [part * (FIRST_STAGE[name] / (part.std() or 1)) for name, part in scores.items()]
+                [part * (FIRST_STAGE[name] / _spread(part)) for name, part in scores.items()]
             )
             rows = np.sort(best(first, excluded, CANDIDATES))
             features = {name: part[rows] for name, part in scores.items()}
             if self.projections:
                 features["ridge"] = self.projections[1].score(predicted, corpus.vectors, rows)
-            for index in (self.lexical, self.pieces):
-                if index and len(rows):
-                    features |= index.features(text, rows)
+            if self.lexical and len(rows):
+                pool = Pool.of(rows, self.lexical.sentence_starts)
+                features |= self.lexical.features(text, stems, pool)
+                if self.pieces:
+                    features |= self.pieces.features(text, pool)
             yield Candidates(rows, features, excluded, first)
 
     def with_context(self, candidates: Candidates, style: Style) -> Features:
@@ -102,7 +108,7 @@ class Engine:
                 yield rows, np.empty(0)
                 continue
             ranked = self.ranker.score(self.evidence.with_context(candidates, self.style))
-            # The ranker knows nothing of documents beyond its candidates, so they follow in their first order.
+            # The ranker knows nothing of the other documents, so they follow in their first order.
             scores = first.astype(np.float64) - (first.max() - ranked.min() + 1)
             scores[rows] = ranked
             rows = best(scores, candidates.excluded, top_k)
@@ -116,3 +122,9 @@ class Engine:
     def load(cls, index: Path) -> Self:
         with (index / ENGINE_FILE).open("rb") as file:
             return pickle.load(file)
+
+
+def _spread(scores: np.ndarray) -> float:
+    """The standard deviation, at a third of NumPy's cost per call, or 1 where it is 0."""
+    centred = scores - scores.sum() / len(scores)
+    return math.sqrt(centred @ centred / len(scores)) or 1.0

@@ -51,7 +51,7 @@ def read_split(folder: Path, corpus: task.Corpus) -> Examples:
 
 
 def read_examples(folder: Path, corpus: task.Corpus) -> Examples:
-    """The public split, filled up with unlabelled sentences if it is too small to show the features' scales."""
+    """The public split, filled up with unlabelled sentences if too small to show the features' scales."""
     public = read_split(folder, corpus)
     missing = min(MIN_QUERIES - len(public.relevant), len(corpus.texts))
     rows = np.linspace(0, len(corpus.texts) - 1, max(missing, 0)).astype(int)

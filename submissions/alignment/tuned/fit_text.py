@@ -6,7 +6,7 @@ from typing import Self
 
 import numpy as np
 from analysis import ANALYSERS, sentences
-from lexical import Lexical, Terms
+from lexical import Lexical, Saturation, Terms
 from pieces import Pieces
 from rows import Rows
 from scipy import sparse
@@ -59,10 +59,12 @@ def fit_lexical(
     """The index, and the documents' unit TF-IDF vectors."""
     stems, counts = _fit_terms("stems", cut, queries)
     vectors = unit_rows(counts, stems.rarity)
+    bm25 = counts.tocoo()
+    bm25.data = stems.in_document(bm25.data, bm25.row)
     lexical = Lexical(
         stems=stems,
         others=tuple(_fit_terms(kind, cut, queries)[0] for kind in ANALYSERS if kind != "stems"),
-        bm25_postings=Rows.of(_saturate(counts).T),
+        bm25_postings=Rows.of(bm25.T),
         cosine_postings=Rows.of(vectors.T),
         sentence_starts=cut.starts,
         log_lengths=np.log1p([len(document) for document in documents]),
@@ -86,24 +88,27 @@ def fit_pieces(
             _similar(unit(embeddings - embeddings.mean(axis=0)), np.unique(in_sentences.indices))
         ),
         sentences=Rows.of(in_sentences),
-        sentence_starts=cut.starts,
     )
 
 
 def _fit_terms(kind: str, cut: Sentences, queries: Sequence[str]) -> tuple[Terms, sparse.csr_array]:
     hashed = count(map(ANALYSERS[kind], [*cut.texts, *queries]), 2**32)
     # With the greatest digest at the end, every lookup lands inside the table.
-    digests, terms = np.unique(np.append(hashed.indices, 2**32 - 1), return_inverse=True)
-    counts = sparse.csr_array((hashed.data, terms[:-1], hashed.indptr), (hashed.shape[0], len(digests)))
+    digests, columns = np.unique(np.append(hashed.indices, 2**32 - 1), return_inverse=True)
+    counts = sparse.csr_array((hashed.data, columns[:-1], hashed.indptr), (hashed.shape[0], len(digests)))
     in_sentences, in_queries = counts[: len(cut.texts)], counts[len(cut.texts) :]
     in_documents = cut.by_document(in_sentences)
-    # Terms that only the public queries have must weigh nothing, like those that only a new query has.
-    rarity = _rarity(in_documents, in_queries) * (in_documents.sum(axis=0) > 0)
-    # A sentence seldom repeats a term on purpose, and a long one is no less to the point.
-    by_sentence = Rows.of(_saturate(in_sentences, k1=0.6, b=0.3))
-    return Terms(
-        kind, digests.astype(np.uint32), rarity, Rows.of(_saturate(in_documents)), by_sentence
-    ), in_documents
+    terms = Terms(
+        kind=kind,
+        digests=digests.astype(np.uint32),
+        # Terms that only the public queries have must weigh nothing, like those that only a new query has.
+        rarity=_rarity(in_documents, in_queries) * (in_documents.sum(axis=0) > 0),
+        counts=Rows.of(in_sentences),
+        in_document=Saturation.of(in_documents.sum(axis=1), k1=1.2, b=0.75),
+        # A sentence seldom repeats a term on purpose, and a long one is no less to the point.
+        in_sentence=Saturation.of(in_sentences.sum(axis=1), k1=0.6, b=0.3),
+    )
+    return terms, in_documents
 
 
 def _rarity(documents: sparse.csr_array, queries: sparse.csr_array) -> np.ndarray:
@@ -113,15 +118,6 @@ def _rarity(documents: sparse.csr_array, queries: sparse.csr_array) -> np.ndarra
     # Less one, so that a public query does not discount its own terms, which no new query could do.
     in_queries = np.maximum(np.bincount(queries.indices, minlength=width) - 1, 0) / max(queries.shape[0], 100)
     return -np.log(np.minimum(in_documents + in_queries, 0.99)).astype(np.float32)
-
-
-def _saturate(counts: sparse.csr_array, k1: float = 1.2, b: float = 0.75) -> sparse.csr_array:
-    """BM25 without its IDF."""
-    lengths = counts.sum(axis=1)
-    damping = k1 * (1 - b + b * lengths / max(lengths.mean(), 1))
-    matrix = counts.copy()
-    matrix.data = matrix.data * (k1 + 1) / (matrix.data + damping.repeat(np.diff(matrix.indptr)))
-    return matrix
 
 
 def _similar(embeddings: np.ndarray, used: np.ndarray) -> sparse.csr_array:

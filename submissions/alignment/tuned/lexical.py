@@ -3,44 +3,63 @@
 import math
 from collections import Counter
 from dataclasses import dataclass
-from functools import cached_property
+from typing import Self
 
 import numpy as np
 from analysis import ANALYSERS, sentences
-from rows import Features, Rows, expand, group_max
+from rows import Features, Pool, Rows
+
+
+@dataclass(frozen=True)
+class Saturation:
+    """BM25 without its IDF, for each of a set of texts."""
+
+    k1: float
+    damping: np.ndarray
+
+    @classmethod
+    def of(cls, lengths: np.ndarray, k1: float, b: float) -> Self:
+        return cls(k1, k1 * (1 - b + b * lengths / max(lengths.mean(), 1)))
+
+    def __call__(self, counts: np.ndarray, texts: np.ndarray) -> np.ndarray:
+        return counts * (self.k1 + 1) / (counts + self.damping[texts])
+
+
+@dataclass(frozen=True)
+class Query:
+    """A text's known terms. Its weights have length 1, so that long and short queries score alike."""
+
+    terms: np.ndarray
+    weights: np.ndarray
 
 
 @dataclass(frozen=True)
 class Terms:
-    """One kind of term, with its BM25 saturation in each document and in each sentence."""
+    """One kind of term, counted in each sentence."""
 
     kind: str
     digests: np.ndarray
     rarity: np.ndarray
-    documents: Rows
-    sentences: Rows
+    counts: Rows
+    in_document: Saturation
+    in_sentence: Saturation
 
-    def weigh(self, text: str) -> tuple[np.ndarray, np.ndarray]:
-        """A text's known terms, and their weights as a unit vector, so that long and short queries compare."""
-        counts = Counter(ANALYSERS[self.kind](text))
+    def weigh(self, text: str) -> Query:
+        counts = Counter(sorted(ANALYSERS[self.kind](text)))
         digests = np.array(list(counts), dtype=np.uint32)
         terms = self.digests.searchsorted(digests)
         known = self.digests[terms] == digests
         terms = terms[known]
         weights = (1 + np.log(np.array(list(counts.values()))[known])) * self.rarity[terms]
-        return terms, weights / (math.sqrt(weights @ weights) or 1)
+        return Query(terms, weights / (math.sqrt(weights @ weights) or 1))
 
-    def dot(self, query: tuple[np.ndarray, np.ndarray], matrix: Rows, rows: np.ndarray) -> np.ndarray:
-        terms, weights = query
-        self._scratch[terms] = weights
-        products = matrix.dot(rows, self._scratch)
-        self._scratch[terms] = 0
-        return products
-
-    @cached_property
-    def _scratch(self) -> np.ndarray:
-        # Kept between queries: there are millions of terms, and a query sets a few.
-        return np.zeros(len(self.digests), dtype=np.float32)
+    def match(self, query: Query, pool: Pool) -> tuple[np.ndarray, np.ndarray]:
+        """Candidates by query terms, saturated but not weighted; and the BM25 of each sentence."""
+        holders, slots, counts = self.counts.find(pool.sentences, query.terms)
+        gains = self.in_sentence(counts, pool.sentences[holders]) * query.weights[slots]
+        shape = len(pool.rows), len(query.terms)
+        totals = np.bincount(pool.owners[holders] * shape[1] + slots, counts, math.prod(shape)).reshape(shape)
+        return self.in_document(totals, pool.rows[:, None]), np.bincount(holders, gains, len(pool.sentences))
 
 
 @dataclass(frozen=True)
@@ -53,32 +72,28 @@ class Lexical:
     sentence_starts: np.ndarray
     log_lengths: np.ndarray
 
-    def search(self, text: str) -> Features:
+    def search(self, stems: Query) -> Features:
         """Scores of every document."""
-        terms, weights = self.stems.weigh(text)
-        size = len(self.log_lengths)
         return {
-            "stems": self.bm25_postings.combine(terms, weights, size),
-            "stems_cosine": self.cosine_postings.combine(terms, weights, size),
+            "stems": self.bm25_postings.combine(stems.terms, stems.weights),
+            "stems_cosine": self.cosine_postings.combine(stems.terms, stems.weights),
         }
 
-    def features(self, text: str, rows: np.ndarray) -> Features:
-        own_sentences, owners = expand(self.sentence_starts, rows)
-        stems = self.stems.weigh(text)
-        in_sentences = self.stems.dot(stems, self.stems.sentences, own_sentences)
+    def features(self, text: str, stems: Query, pool: Pool) -> Features:
+        by_term, by_sentence = self.stems.match(stems, pool)
         # A text's first sentence tends to be its title or its claim.
-        lead = sentences(text)[0]
-        lead_stems = stems if lead == text else self.stems.weigh(lead)
+        opening = sentences(text)[0]
+        lead = stems if opening == text else self.stems.weigh(opening)
         features = {
-            "stems_sentence": group_max(in_sentences, owners, len(rows)),
-            "document_lead": in_sentences[owners.searchsorted(np.arange(len(rows)))],
-            "query_lead": self.stems.dot(lead_stems, self.stems.documents, rows),
-            "length": self.log_lengths[rows],
-            "length_gap": np.abs(self.log_lengths[rows] - math.log1p(len(text))),
+            "stems_sentence": pool.best_sentence(by_sentence),
+            "document_lead": by_sentence[pool.leads],
+            "query_lead": by_term[:, stems.terms.searchsorted(lead.terms)] @ lead.weights,
+            "length": self.log_lengths[pool.rows],
+            "length_gap": np.abs(self.log_lengths[pool.rows] - math.log1p(len(text))),
         }
         for terms in self.others:
             query = terms.weigh(text)
-            features[terms.kind] = terms.dot(query, terms.documents, rows)
-            in_sentences = terms.dot(query, terms.sentences, own_sentences)
-            features[f"{terms.kind}_sentence"] = group_max(in_sentences, owners, len(rows))
+            by_term, by_sentence = terms.match(query, pool)
+            features[terms.kind] = by_term @ query.weights
+            features[f"{terms.kind}_sentence"] = pool.best_sentence(by_sentence)
         return features

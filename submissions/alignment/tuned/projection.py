@@ -38,7 +38,7 @@ class Projection:
 
     @classmethod
     def backward(cls, encoded: np.ndarray, fixed: np.ndarray) -> Self:
-        """Compares only what the backbone can see: the part of a fixed vector that predicts the backbone's."""
+        """Compares only what the backbone can see: the part of a fixed vector that predicts its own."""
         ridge = LinearMap.fit(fixed, encoded, BACK_ALPHA * float(np.square(_lengths(fixed)).mean()))
         centred = (encoded - ridge.target_mean).astype(np.float64)
         variances, directions = np.linalg.eigh(centred.T @ centred)

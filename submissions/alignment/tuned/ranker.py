@@ -31,7 +31,7 @@ class Ranker:
 
     @classmethod
     def fit(cls, features: Sequence[Features], relevant: Sequence[np.ndarray]) -> Self:
-        """`relevant` marks each query's right candidates. A query with none only shows the features' scales."""
+        """`relevant` marks each query's right candidates. A query with none only shows the scales."""
         if not features:
             return cls(PRIOR)
         names = list(features[0])
