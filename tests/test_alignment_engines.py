@@ -1,0 +1,238 @@
+"""The bundled alignment submissions and the demo collection, on tiny random models."""
+
+import json
+import os
+import random
+import runpy
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import tiny_models
+from scipy.sparse.linalg import lsqr
+
+from searchgrade.datasets.alignment import docstrings
+from searchgrade.datasets.writers import write_jsonl
+from searchgrade.portable.encoder import Encoder, EncoderSettings
+
+ROOT = Path(__file__).parents[1]
+SUBMISSIONS = ROOT / "submissions" / "alignment"
+PROMPT = "find: "
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    return {name: getattr(tiny_models, name)(tmp_path_factory.mktemp(name)) for name in ("bert", "qwen3")}
+
+
+def encode(folder, texts, *, queries):
+    return Encoder(folder, EncoderSettings(prompt=PROMPT)).encode(texts, queries=queries)
+
+
+def make_texts(size):
+    """Documents of two sentences in made-up words, and for each a query of three of its words."""
+    rng = random.Random(0)
+    vocabulary = ["".join(rng.choices("abcdfghiklmnop", k=5)) for _ in range(400)]
+    words = [rng.sample(vocabulary, 10) for _ in range(size)]
+    documents = [f"{' '.join(row[:5])}. {' '.join(row[5:]).capitalize()}." for row in words]
+    return documents, [" ".join(rng.sample(row, 3)) for row in words]
+
+
+def write_split(folder, queries, rows):
+    write_jsonl(folder / "queries.jsonl", ({"query_id": f"q{row}", "text": queries[row]} for row in rows))
+    labels = ({"query_id": f"q{row}", "relevant_doc_ids": [f"d{row}"]} for row in rows)
+    write_jsonl(folder / "ground_truth.jsonl", labels)
+
+
+class Bench:
+    """A dataset whose teacher is the tiny Qwen3, and a submission's scripts run on it."""
+
+    def __init__(self, folder, name, backbone, teacher, documents):
+        self.folder, self.submission, self.index = folder, SUBMISSIONS / name, folder / "index"
+        self.fixed = encode(teacher, documents, queries=False)
+        np.save(folder / "doc.npy", self.fixed)
+        write_jsonl(folder / "corpus.jsonl", ({"id": f"d{i}", "text": t} for i, t in enumerate(documents)))
+        self.environment = {
+            "BACKBONE_DIR": str(backbone),
+            "ENCODER_SETTINGS": json.dumps({"prompt": PROMPT}),
+            "INDEX_DIR": str(self.index),
+        }
+
+    def build(self, **how):
+        self.call("build", "--corpus", self.folder / "corpus.jsonl", "--index-dir", self.index, **how)
+
+    def run(self, queries, top_k, **how):
+        path, output = self.folder / "asked.jsonl", self.folder / "output.jsonl"
+        write_jsonl(path, ({"_id": query_id, "text": text} for query_id, text in queries.items()))
+        self.call("run", "--queries", path, "--output", output, "--top-k", top_k, **how)
+        lines = [json.loads(line) for line in output.read_text().splitlines()]
+        assert [line["query_id"] for line in lines] == list(queries)
+        return [[(int(hit["doc_id"][1:]), hit["score"]) for hit in line["results"]] for line in lines]
+
+    def call(self, script, *arguments, fresh=None):
+        """In this process, which has torch loaded, unless `fresh` gives the extra variables of a new one."""
+        arguments = ["--doc-vectors", *map(str, (self.folder / "doc.npy", *arguments))]
+        if fresh is None:
+            run_script(self.submission / f"{script}.py", arguments, self.environment)
+            return
+        path = {"PATH": f"{Path(sys.executable).parent}:{os.defpath}", "PYTHONDONTWRITEBYTECODE": "1"}
+        command = [self.submission / f"{script}.sh", *arguments]
+        done = subprocess.run(command, env=self.environment | path | fresh, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        self.stderr = done.stderr
+
+
+def run_script(path, arguments, environment):
+    """Leaves none of the submission's modules behind, as their names are not unique."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(sys, "argv", [str(path), *arguments])
+        patch.setattr(sys, "dont_write_bytecode", True)
+        patch.syspath_prepend(path.parent)
+        for name, value in environment.items():
+            patch.setenv(name, value)
+        try:
+            runpy.run_path(str(path), run_name="__main__")
+        finally:
+            for module in SUBMISSIONS.glob("*/*.py"):
+                sys.modules.pop(module.stem, None)
+
+
+def assert_ranks_by(rankings, scores):
+    for ranking, expected in zip(rankings, scores, strict=True):
+        np.testing.assert_allclose([score for _, score in ranking], np.sort(expected)[::-1][:3], atol=1e-4)
+        np.testing.assert_allclose(
+            [score for _, score in ranking], expected[[r for r, _ in ranking]], atol=1e-4
+        )
+
+
+def test_ridge_agrees_with_an_independent_solver_and_repeats(tmp_path, models):
+    documents, queries = make_texts(60)
+    bench = Bench(tmp_path, "ridge", models["bert"], models["qwen3"], documents)
+    fits = []
+    for _ in range(2):
+        bench.build()
+        fits.append({path.name: path.read_bytes() for path in bench.index.iterdir()})
+    assert fits[0] == fits[1]
+
+    x, y = encode(models["bert"], documents, queries=False).astype(float), bench.fixed.astype(float)
+    columns = [lsqr(x - x.mean(0), column, damp=1, atol=1e-12, btol=1e-12)[0] for column in (y - y.mean(0)).T]
+    weights = np.column_stack(columns)
+    stored = np.load(bench.index / "weights.npy")
+    assert stored.dtype == np.float32
+    np.testing.assert_allclose(stored, weights, atol=1e-6)
+
+    mapped = (encode(models["bert"], queries, queries=True) - x.mean(0)) @ weights + y.mean(0)
+    scores = mapped / np.linalg.norm(mapped, axis=1, keepdims=True) @ y.T
+    assert_ranks_by(bench.run({f"q{i}": text for i, text in enumerate(queries)}, 3), scores)
+
+
+def test_the_teacher_searches_exactly_and_excludes_before_it_cuts(tmp_path, models):
+    documents, queries = make_texts(20)
+    bench = Bench(tmp_path, "teacher", models["qwen3"], models["qwen3"], documents)
+    asked = {"q": queries[0], "d1": documents[2].upper()}
+    scores = encode(models["qwen3"], list(asked.values()), queries=True) @ bench.fixed.T
+    scores[1, [1, 2]] = -np.inf
+    assert_ranks_by(bench.run(asked, 3), scores)
+
+    np.save(tmp_path / "doc.npy", np.zeros_like(bench.fixed))
+    assert [[row for row, _ in ranking] for ranking in bench.run(asked, 3)] == [[0, 1, 2], [0, 3, 4]]
+
+    np.save(tmp_path / "doc.npy", bench.fixed[:, :5])
+    with pytest.raises(SystemExit, match="dimensions"):
+        bench.run(asked, 3)
+
+
+@pytest.fixture(scope="module")
+def tuned(tmp_path_factory, models):
+    documents, queries = make_texts(90)
+    bench = Bench(tmp_path_factory.mktemp("tuned"), "tuned", models["bert"], models["qwen3"], documents)
+    write_split(bench.folder / "validation", queries, range(40))
+    write_split(bench.folder / "hidden", queries, range(40, 90))
+    bench.build()
+    return bench, documents, {f"q{row}": queries[row] for row in range(40, 90)}
+
+
+def test_tuned_finds_the_answers_without_torch_and_repeats(tuned):
+    bench, _, hidden = tuned
+    first = bench.run(hidden, 5, fresh={"PYTHONHASHSEED": "1", "OMP_NUM_THREADS": "1"})
+    second = bench.run(hidden, 5, fresh={"PYTHONHASHSEED": "2", "PYTHONPROFILEIMPORTTIME": "1"})
+    assert first == second
+    assert np.mean([ranking[0][0] == row for row, ranking in enumerate(first, 40)]) > 0.9
+    imported = {line.rpartition("|")[2].strip() for line in bench.stderr.splitlines()}
+    assert "onnxruntime" in imported
+    assert not imported & {"torch", "transformers", "scipy", "searchgrade"}
+
+
+def test_tuned_ranks_every_allowed_document_for_any_query(tuned):
+    bench, documents, _ = tuned
+    asked = {
+        "d3": documents[7].upper(),
+        "empty": "",
+        "marks": "?!",
+        "unknown": "zzz 東京",
+        "long": "ab " * 900,
+    }
+    everything = bench.run(asked, 1000)
+    for query_id, ranking in zip(asked, everything, strict=True):
+        assert {row for row, _ in ranking} == set(range(90)) - ({3, 7} if query_id == "d3" else set())
+        assert ranking == sorted(ranking, key=lambda hit: (-hit[1], hit[0]))
+        assert np.isfinite(ranking).all()
+    assert bench.run(asked, 1) == [ranking[:1] for ranking in everything]
+    assert bench.run({}, 1) == []
+
+
+def test_tuned_depends_on_the_fixed_vectors(tuned):
+    bench, _, hidden = tuned
+    before = bench.run(hidden, 5)
+    np.save(bench.folder / "doc.npy", bench.fixed[::-1])
+    after = bench.run(hidden, 5)
+    np.save(bench.folder / "doc.npy", bench.fixed)
+    assert [[row for row, _ in hits] for hits in before] != [[row for row, _ in hits] for hits in after]
+
+
+@pytest.mark.parametrize(
+    ("backbone", "documents", "labels"),
+    [("bert", [""], 0), ("qwen3", ["one fish", "", "two birds. Two!", "one fish"], 1)],
+)
+def test_tuned_fits_tiny_corpora_with_few_labels(tmp_path, models, backbone, documents, labels):
+    bench = Bench(tmp_path, "tuned", models[backbone], models["qwen3"], documents)
+    if labels:
+        write_split(tmp_path / "validation", ["fish"], range(labels))
+    bench.build()
+    assert (bench.index / "backbone").is_dir()
+    birds, blank = bench.run({"a": "birds", "b": " "}, 9)
+    assert (len(birds), len(blank)) == (len(documents), len(documents) - 1)
+    assert documents[birds[0][0]] == max(documents, key=len)
+
+
+def test_tuned_falls_back_to_torch_when_the_backbone_does_not_export(tmp_path, models, monkeypatch):
+    monkeypatch.setattr("torch.onnx.export", None)
+    documents, queries = make_texts(10)
+    bench = Bench(tmp_path, "tuned", models["qwen3"], models["qwen3"], documents)
+    bench.build()
+    assert not (bench.index / "backbone").exists()
+    assert bench.run({"q": queries[4]}, 1)[0][0][0] == 4
+
+
+def test_the_ablation_reports_three_accuracies(tuned, models, capsys):
+    script = ROOT / "benchmarks" / "alignment_ablation.py"
+    run_script(script, [str(tuned[0].folder), str(models["bert"])], {})
+    whole, dense, lexical = (float(line.split()[-1]) for line in capsys.readouterr().out.splitlines())
+    # A random encoder knows nothing, so the words must carry the search.
+    assert min(whole, lexical) > 0.9 > dense
+
+
+def test_the_demo_collection_is_unambiguous_and_repeats(tmp_path, monkeypatch):
+    monkeypatch.setattr(docstrings, "PACKAGES", ("huggingface_hub",))
+    monkeypatch.setattr(docstrings, "DOCUMENTS", 100)
+    names = ("corpus.jsonl", "queries.jsonl", "qrels/test.tsv")
+    for copy in "ab":
+        docstrings.write_beir(tmp_path / copy)
+    first, second = ([(tmp_path / copy / name).read_text().splitlines() for name in names] for copy in "ab")
+    assert first == second
+    corpus, queries = ({r["_id"]: r["text"] for r in map(json.loads, lines)} for lines in first[:2])
+    assert len({*corpus.values(), *queries.values()}) == 200
+    asked, answers, _ = zip(*(line.split("\t") for line in first[2][1:]), strict=True)
+    assert (set(asked), set(answers)) == (set(queries), set(corpus))
