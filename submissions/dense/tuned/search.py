@@ -13,9 +13,8 @@ from corpus import Corpus
 FIRST_BATCH = 48
 # Codes shrink the residuals that they stand for. Unless the centres' scores shrink alike, the best lists
 # crowd out true neighbours in the others.
-CENTRE_WEIGHT = 0.75
+CENTRE_WEIGHT = 0.85
 TUNED_FOR_K = 3
-FASTSCAN_RESERVOIR = 11  # FAISS's own choice regroups queries by list, which is wasted on one query
 
 Ranking = tuple[np.ndarray, np.ndarray]  # rows and their scores, best first
 
@@ -36,7 +35,6 @@ class Estimator:
     def __init__(self, folder: str, row_count: int) -> None:
         self.codebook = Codebook.load(folder)
         self.index = lists.load(folder, self.codebook, row_count)
-        self.index.implem = FASTSCAN_RESERVOIR
         self.list_count = len(self.codebook.centres)
 
     def best(self, query: np.ndarray, list_count: int, count: int) -> Ranking:

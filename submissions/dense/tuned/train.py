@@ -41,7 +41,7 @@ def train(corpus: Corpus, budget_bytes: int, random: np.random.Generator) -> Cod
     del leading
 
     coordinates = projected(WORD_ROWS, directions)
-    # An error along a direction harms a score as much as queries vary along it, and they vary as documents do.
+    # An error along a direction does harm as far as queries vary along it; documents stand in for them.
     query_variance = coordinates.var(axis=0)
     subtract_centres(coordinates, centres)
     slots = _fit_budget(query_variance * coordinates.var(axis=0), corpus, centres, budget_bytes)
