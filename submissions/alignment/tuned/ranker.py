@@ -19,8 +19,8 @@ PRIOR = {
     "pieces_sentence": 0.4,
     "length": -0.2,
 }
-# The prior weighs as much as a few dozen labels: a hundred can overturn it, and five cannot.
-PRIOR_PRECISION = 10.0
+# The labels choose how firmly the prior holds: where they agree with it, fitting them only adds noise.
+PRECISIONS = (5.0, 15.0, 50.0, 150.0)
 MIN_SPREAD = 1e-3
 NEWTON_STEPS = 50
 
@@ -43,7 +43,9 @@ class Ranker:
             for table, marks in zip(tables, relevant, strict=True)
             if marks.any()
         ]
-        weights = _most_probable(examples, np.array([PRIOR.get(name, 0.0) for name in names]))
+        prior = np.array([PRIOR.get(name, 0.0) for name in names])
+        fits = [_most_probable(examples, prior, precision) for precision in PRECISIONS]
+        weights, _ = max(fits, key=lambda fit: fit[1])
         return cls(dict(zip(names, (weights / spreads).tolist(), strict=True)))
 
     def score(self, features: Features) -> np.ndarray:
@@ -51,16 +53,20 @@ class Ranker:
         return (np.array(list(features.values())) * weights[:, None]).sum(axis=0)
 
 
-def _most_probable(examples: list[tuple[np.ndarray, np.ndarray]], prior: np.ndarray) -> np.ndarray:
-    """Newton's method on the cross-entropy plus the Gaussian prior, which is strictly convex."""
+def _most_probable(
+    examples: list[tuple[np.ndarray, np.ndarray]], prior: np.ndarray, precision: float
+) -> tuple[np.ndarray, float]:
+    """The weights by Newton's method, and the labels' log likelihood under this prior, by Laplace's."""
     weights = np.zeros_like(prior)
     for _ in range(NEWTON_STEPS):
-        gradient = PRIOR_PRECISION * (weights - prior)
-        hessian = PRIOR_PRECISION * np.eye(len(prior))
+        loss = precision * np.square(weights - prior).sum() / 2
+        gradient = precision * (weights - prior)
+        hessian = precision * np.eye(len(prior))
         for table, target in examples:
             scores = table @ weights
-            chances = np.exp(scores - scores.max())
-            chances /= chances.sum()
+            log_chances = scores - np.logaddexp.reduce(scores)
+            chances = np.exp(log_chances)
+            loss -= target @ log_chances
             gradient += (chances - target) @ table
             centred = table - chances @ table
             hessian += (centred.T * chances) @ centred
@@ -70,4 +76,4 @@ def _most_probable(examples: list[tuple[np.ndarray, np.ndarray]], prior: np.ndar
         weights -= step / max(1.0, 2 * size)
         if size < 1e-8:
             break
-    return weights
+    return weights, float(-loss - np.linalg.slogdet(hessian / precision).logabsdet / 2)
