@@ -154,11 +154,14 @@ def tuned(tmp_path_factory, models):
     return bench, documents, {f"q{row}": queries[row] for row in range(40, 90)}
 
 
-def test_tuned_finds_the_answers_without_torch_and_repeats(tuned):
+def test_tuned_finds_the_answers_without_torch_and_repeats(tuned, tmp_path):
     bench, _, hidden = tuned
     first = bench.run(hidden, 5, fresh={"PYTHONHASHSEED": "1", "OMP_NUM_THREADS": "1"})
-    second = bench.run(hidden, 5, fresh={"PYTHONHASHSEED": "2", "PYTHONPROFILEIMPORTTIME": "1"})
+    home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
+    second = bench.run(hidden, 5, fresh={"PYTHONHASHSEED": "2", "PYTHONPROFILEIMPORTTIME": "1", **home})
     assert first == second
+    # ONNX Runtime's telemetry would leave its device id here.
+    assert not list(tmp_path.iterdir())
     assert np.mean([ranking[0][0] == row for row, ranking in enumerate(first, 40)]) > 0.9
     imported = {line.rpartition("|")[2].strip() for line in bench.stderr.splitlines()}
     assert "onnxruntime" in imported

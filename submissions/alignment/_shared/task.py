@@ -54,11 +54,19 @@ def run_arguments() -> argparse.Namespace:
     for flag in ("--doc-vectors", "--queries", "--output"):
         parser.add_argument(flag, type=Path, required=True)
     parser.add_argument("--top-k", type=int, default=1)
-    parser.set_defaults(index_dir=Path(os.environ.get("INDEX_DIR", "/task/index")))
     arguments = parser.parse_args()
     if arguments.top_k < 1:
         parser.error("--top-k must be at least 1")
     return arguments
+
+
+def index_dir() -> Path:
+    """What build.sh wrote. The benchmark's own verifier runs no build, so there it must ship as `index`."""
+    named = Path(os.environ.get("INDEX_DIR", "/task/index"))
+    for folder in (named, Path(__file__).with_name("index")):
+        if folder.is_dir():
+            return folder
+    raise SystemExit(f"There is no index at {named}. Run build.sh, and name its folder in INDEX_DIR.")
 
 
 def backbone() -> tuple[Path, EncoderSettings]:

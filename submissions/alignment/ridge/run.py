@@ -9,7 +9,7 @@ def main() -> None:
     arguments = task.run_arguments()
     corpus = task.read_corpus(arguments.doc_vectors)
     queries = task.read_queries(arguments.queries)
-    ridge = LinearMap.load(arguments.index_dir)
+    ridge = LinearMap.load(task.index_dir())
     vectors = task.unit(ridge(Encoder(*task.backbone()).encode(queries.texts, queries=True)))
     rankings = task.exact_search(corpus, queries, vectors, arguments.top_k)
     task.write_results(arguments.output, corpus, queries, rankings)

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
-import onnxruntime
 from tokenizers import Tokenizer
 
 GRAPH = "graph.onnx"
@@ -14,9 +13,15 @@ TOKENIZER = "tokenizer.json"
 # A batch this small stays in the CPU's cache.
 BATCH_TOKENS = 384
 
+# Unless this is set before its import, ONNX Runtime stores a device id and reports its use to its maker.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+
 
 class ExportedEncoder:
     def __init__(self, folder: Path, prompt: str) -> None:
+        # Not at the top: an interpreter without it can still encode through torch.
+        import onnxruntime
+
         self._prompt = prompt
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         options = onnxruntime.SessionOptions()

@@ -10,11 +10,11 @@ def main() -> None:
     arguments = task.run_arguments()
     queries = task.read_queries(arguments.queries)
     folder, settings = task.backbone()
-    export = arguments.index_dir / EXPORT_FOLDER
+    export = task.index_dir() / EXPORT_FOLDER
     encoder = ExportedEncoder(export, settings.prompt) if export.is_dir() else Encoder(folder, settings)
     vectors = encoder.encode(queries.texts, queries=True)
     corpus = task.read_corpus(arguments.doc_vectors)
-    rankings = Engine.load(arguments.index_dir).search(corpus, queries, vectors, arguments.top_k)
+    rankings = Engine.load(task.index_dir()).search(corpus, queries, vectors, arguments.top_k)
     task.write_results(arguments.output, corpus, queries, rankings)
 
 
