@@ -1,0 +1,41 @@
+"""A dataset that has been checked: what the sandbox may see, what is graded, and digests of it all."""
+
+import json
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Self
+
+from searchgrade.digests import file_digest
+from searchgrade.files import write_atomically
+
+MANIFEST = "dataset.json"
+
+
+@dataclass(frozen=True)
+class Dataset:
+    folder: str
+    """Holds documents.parquet and the graded split's queries.parquet."""
+    origin: str
+    split: str
+    digest: str
+    documents: int
+    queries: int
+    files: dict[str, str]
+    """The public files, by their names beneath /task/data."""
+    models: dict[str, dict[str, str]]
+    sha256: dict[str, str]
+    """Of every file above, by path."""
+    notes: list[str]
+
+    @classmethod
+    def load(cls, folder: Path) -> Self:
+        return cls(**json.loads((folder / MANIFEST).read_bytes()))
+
+    def save(self, folder: Path) -> None:
+        write_atomically(folder / MANIFEST, json.dumps(asdict(self), indent=2).encode())
+
+    def changed_file(self, cache: Path) -> Path | None:
+        for name, digest in self.sha256.items():
+            if not (path := Path(name)).is_file() or file_digest(path, cache) != digest:
+                return path
+        return None
