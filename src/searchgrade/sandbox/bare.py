@@ -20,7 +20,7 @@ class BareTree:
         for path, target in links.items():
             link = Path(self.translate(path))
             link.parent.mkdir(parents=True, exist_ok=True)
-            link.symlink_to(target)
+            link.symlink_to(str(target))
 
     def translate(self, word: str) -> str:
         """Where a path of the sandbox lies on the host. Other words stay as they are."""

@@ -73,6 +73,19 @@ def parents(prepared: Path | None) -> Iterator[dict[str, Path]]:
         )
 
 
+def possible_parents(prepared: Path | None) -> set[Path]:
+    """Where `parents` may have led before, found without changing anything. systemd clears its own scopes."""
+    own = own_folders()
+    with suppress(Unenforceable):
+        if own.keys() >= _NEEDED:
+            return set(_v1_parents(own, prepared).values())
+    return {prepared or _outside_leaf(own[UNIFIED])} if UNIFIED in own else set()
+
+
+def _outside_leaf(own: Path) -> Path:
+    return own.parent if own.name == _CALLERS else own
+
+
 def _v1_parents(own: dict[str, Path], prepared: Path | None) -> dict[str, Path]:
     folders = {name: own[name] for name in ("memory", "pids", "cpuacct") if name in own}
     if prepared:
@@ -90,7 +103,7 @@ def _words(file: Path) -> set[str]:
 
 @contextmanager
 def _v2_parent(own: Path, prepared: Path | None) -> Iterator[Path]:
-    folder = prepared or (own.parent if own.name == _CALLERS else own)
+    folder = prepared or _outside_leaf(own)
     if not prepared and _should_ask_systemd(folder):
         folder = _enter_scope() or folder
     if missing := _NEEDED - _words(folder / "cgroup.controllers"):
@@ -173,7 +186,8 @@ def explain(error: OSError) -> Unenforceable:
         return Unenforceable(
             f"The cgroup tree is read-only, as in most containers ({error.filename}).",
             "start the container with a cgroup tree of its own that it may write to "
-            "(docker run --privileged --cgroupns=private, or podman run --systemd=always), or run on the host.",
+            "(docker run --privileged --cgroupns=private, or podman run --systemd=always), or run on "
+            "the host.",
         )
     return Unenforceable(
         f"No cgroup is delegated to this user ({error.strerror}: {error.filename}).",

@@ -117,7 +117,7 @@ def serve(channel: socket.socket, environment: dict[str, str], child_signals: in
         if child_signals in ready:
             os.read(child_signals, 65536)
             ended, others = reap()
-            if client in ended:
+            if client and client in ended:
                 send(channel, {**ended[client], "left_processes": others})
                 client = None
         if channel.fileno() not in ready:

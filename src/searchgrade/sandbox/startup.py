@@ -140,7 +140,7 @@ def _admit(pid: int, enclosure: Enclosure) -> None:
 
 
 def _greet(channel: socket.socket, setup: dict[str, Any], spec: Spec, stderr: Log) -> list[int]:
-    ready, descriptors = None, []
+    ready, descriptors = None, list[int]()
     with suppress(ConnectionError):
         launcher.send(channel, setup)
         if select.select([channel], [], [], _START_SECONDS)[0]:

@@ -1,0 +1,66 @@
+"""The ridge baseline once for its accuracy, then alternating pairs of the teacher and the candidate."""
+
+import dataclasses
+from pathlib import Path
+from typing import Any
+
+from searchgrade.datasets.request import Origin, Request
+from searchgrade.errors import Reason, Rejection
+from searchgrade.sandbox.host import timing_lock
+from searchgrade.submissions import bundled
+from searchgrade.tasks import DATA
+from searchgrade.tasks.batch import Batch, alternating, read_into_page_cache, regenerated_baseline
+from searchgrade.tasks.bench import Bench, Contestant
+from searchgrade.tasks.build import baseline
+from searchgrade.tasks.output import Contract, Ties
+from searchgrade.tasks.record import Record
+
+CONTRACT = Contract(fewest=1, most=1, ties=Ties.CORPUS_ORDER)
+PUBLISHED_PUBLIC_ACCURACY = 0.54
+UNTIMED = 0
+"""The round of calls whose time does not count."""
+
+
+def _batch(bench: Bench, record: Record) -> Batch:
+    return Batch(bench, record, CONTRACT, ["--doc-vectors", f"{DATA}/doc.npy", "--top-k", "1"])
+
+
+def measure(bench: Bench, candidate: Contestant, record: Record) -> None:
+    ridge, batch, rounds = baseline(bench), _batch(bench, record), bench.options().rounds
+    teacher = Contestant("teacher", record.folder / "teacher", model="teacher")
+    bundled("alignment", "teacher").copy_to(teacher.app)
+    # One round alone would never show whether two runs agree.
+    repeat = [(UNTIMED, candidate)] if rounds == 1 else []
+    first_output = None
+    with timing_lock():
+        read_into_page_cache(
+            [Path(path) for files in bench.dataset.models.values() for path in files.values()]
+        )
+        batch.run(ridge, UNTIMED)
+        for number, contestant in [*alternating(teacher, candidate, rounds), *repeat]:
+            output = batch.run(contestant, number)
+            if contestant is candidate and output != (first_output := first_output or output):
+                fault = Rejection(Reason.NONDETERMINISTIC, "The outputs of two fresh runs differ.")
+                record.blame(record.calls[-1], fault)
+                raise fault
+
+
+def replay(
+    bench: Bench, candidate: Contestant, record: Record, round_number: int, query_id: str | None
+) -> None:
+    with timing_lock():
+        _batch(bench, record).run(candidate, round_number)
+
+
+def regenerate(bench: Bench, folder: Path) -> dict[str, Any]:
+    """On the official data this uses the public split, whose A0 the benchmark publishes."""
+    if bench.request.origin is not Origin.OFFICIAL:
+        return regenerated_baseline(bench, folder, _batch)
+    from searchgrade.datasets.verify import verify
+
+    request = Request("alignment", dataclasses.replace(bench.settings, hidden=None))
+    found = regenerated_baseline(
+        Bench(bench.task, request, verify(request), bench.interpreter), folder, _batch
+    )
+    agrees = abs(found["accuracy"] - PUBLISHED_PUBLIC_ACCURACY) < 1e-9
+    return found | {"published_public_accuracy": PUBLISHED_PUBLIC_ACCURACY, "agrees_with_published": agrees}

@@ -1,0 +1,116 @@
+"""Calls that answer all queries in one fresh process, as the sparse and alignment tasks make them."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from searchgrade.digests import digest_of
+from searchgrade.errors import Reason, Rejection
+from searchgrade.files import empty_folder
+from searchgrade.progress import elapsed
+from searchgrade.sandbox.host import timing_lock
+from searchgrade.sandbox.session import open_sandbox
+from searchgrade.sandbox.spec import INBOX
+from searchgrade.tasks import CANDIDATE, quality
+from searchgrade.tasks.bench import OUTPUT, Bench, Contestant
+from searchgrade.tasks.build import build_reference, reference_failed
+from searchgrade.tasks.faults import fault_of
+from searchgrade.tasks.output import Contract, Ranking, Taken, check_documents, parse
+from searchgrade.tasks.record import Record
+
+# multiprocessing's resource tracker, for one, ends only once it has seen its parent go.
+_LEFTOVER_GRACE_SECONDS = 0.25
+
+
+def alternating(
+    reference: Contestant, candidate: Contestant, rounds: int
+) -> Iterator[tuple[int, Contestant]]:
+    """The reference goes first in odd rounds and last in even ones, so that drift favours neither."""
+    for number in range(1, rounds + 1):
+        for contestant in (reference, candidate) if number % 2 else (candidate, reference):
+            yield number, contestant
+
+
+def read_into_page_cache(paths: Sequence[Path]) -> None:
+    """So that an index built long ago is no slower in its first round than one built just now."""
+    for file in (file for path in paths for file in (path, *path.rglob("*")) if file.is_file()):
+        with file.open("rb", buffering=0) as stream:
+            while stream.read(1 << 20):
+                pass
+
+
+@dataclass
+class Batch:
+    bench: Bench
+    record: Record
+    contract: Contract
+    arguments: Sequence[str]
+    """All but --queries and --output."""
+    _valid: dict[str, tuple[bytes, list[Ranking]]] = field(default_factory=dict)
+
+    def run(self, contestant: Contestant, round_number: int) -> bytes:
+        """One call, recorded and checked. Returns its output; raises Rejection for the candidate's fault."""
+        try:
+            return self._run(contestant, round_number)
+        except Rejection as fault:
+            self.record.blame(self.record.calls[-1], fault)
+            if contestant.role != CANDIDATE:
+                raise reference_failed(contestant.role, fault, self.record) from fault
+            raise
+
+    def rankings(self, role: str) -> list[Ranking]:
+        """Of that role's last valid call."""
+        return self._valid[role][1]
+
+    def _run(self, contestant: Contestant, round_number: int) -> bytes:
+        bench, role, name = self.bench, contestant.role, f"round-{round_number}-{contestant.role}"
+        options = bench.options(role)
+        queries = {"queries.jsonl": b"".join(query["content"] + b"\n" for query in bench.queries)}
+        command = [f"{bench.task.app}/run.sh", *self.arguments, "--queries", f"{INBOX}/all/queries.jsonl"]
+        command += ["--output", f"{OUTPUT}/{Taken.NAME}"]
+        with elapsed(name), open_sandbox(bench.spec(contestant, building=False)) as sandbox:
+            if role == CANDIDATE:
+                self.record.header["limits"] = sandbox.limits
+            output = Taken(sandbox.folder(OUTPUT), options.output_bytes, alone=False)
+
+            def at_exit(left_processes: bool) -> bool:
+                output.take()
+                return left_processes  # they could still be writing, so the copy is then on the clock
+
+            call = sandbox.call(command, options.timeout_seconds, inbox=("all", queries), at_exit=at_exit)
+            self.record.add_call(name, call, role=role, round=round_number)
+            if fault := fault_of(call, sandbox, options.timeout_seconds, building=False):
+                raise fault
+            if call.left_processes and bench.task.python_only:
+                raise Rejection(Reason.SINGLE_PROCESS, "run.sh left a worker process running.")
+            if call.left_processes and sandbox.has_processes(_LEFTOVER_GRACE_SECONDS):
+                raise Rejection(Reason.LEFTOVER_PROCESS, "run.sh left a process running.")
+        content = output.content()
+        if role not in self._valid or self._valid[role][0] != content:
+            self._valid[role] = content, self._check(content)
+        self.record.add_rankings(role, round_number, self.rankings(role))
+        return content
+
+    def _check(self, content: bytes) -> list[Ranking]:
+        queries = self.bench.queries
+        rankings = parse(content, [query["query_id"] for query in queries], self.contract)
+        rows = self.bench.documents.rows(rankings)
+        for ranking, query in zip(rankings, queries, strict=True):
+            check_documents(ranking, rows, self.contract, query["excluded"])
+        return rankings
+
+
+def regenerated_baseline(
+    bench: Bench, folder: Path, batch_for: Callable[[Bench, Record], Batch]
+) -> dict[str, Any]:
+    """Builds the baseline anew and runs it: digests of its index and its output, and its quality."""
+    name = bench.task.baseline
+    assert name
+    build_reference(bench, name, folder)
+    batch = batch_for(bench, Record(empty_folder(folder / "run")))
+    with timing_lock():
+        output = batch.run(Contestant(name, folder / "app", folder / "index"), 0)
+    run = {ranking.query_id: ranking.doc_ids for ranking in batch.rankings(name)}
+    digests = {"index": bench.request.folder_digest(folder / "index"), "output": digest_of(output.decode())}
+    return digests | quality.means(bench.task.measures, bench.labels, run)

@@ -1,0 +1,152 @@
+"""The sandbox that a task gives a contestant: the candidate, or a reference that it is compared with."""
+
+import dataclasses
+import json
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from searchgrade import bundle, tables
+from searchgrade.datasets.labels import Labels
+from searchgrade.datasets.request import Request
+from searchgrade.datasets.verified import Dataset
+from searchgrade.gpu import find_gpu
+from searchgrade.sandbox.interpreter import Interpreter
+from searchgrade.sandbox.spec import Policy, Spec
+from searchgrade.settings import Settings, absolute
+from searchgrade.tasks import CANDIDATE, DATA, INDEX, Task
+from searchgrade.tasks.output import Documents
+
+OUTPUT = "/task/output"
+# A build may remove and make its index folder again, so that folder cannot be a mount point.
+_BUILD_AREA = "/task/build"
+_HOME = "/task/home"
+_PAGE_BYTES = 1 << 16  # the largest there is
+
+
+@dataclass(frozen=True)
+class Contestant:
+    role: str
+    app: Path
+    index: Path | None = None
+    model: str = "backbone"
+
+
+@dataclass(frozen=True)
+class Bench:
+    task: Task
+    request: Request
+    dataset: Dataset
+    interpreter: Interpreter
+
+    @property
+    def settings(self) -> Settings:
+        return self.request.settings
+
+    @property
+    def index_mount(self) -> str:
+        return INDEX if self.task.serves else _BUILD_AREA
+
+    @property
+    def index_dir(self) -> str:
+        return INDEX if self.task.serves else f"{_BUILD_AREA}/index"
+
+    @cached_property
+    def queries(self) -> list[dict[str, Any]]:
+        return tables.read_rows(Path(self.dataset.folder, "queries.parquet"))
+
+    @property
+    def labels(self) -> Labels:
+        return {
+            query["query_id"]: dict(zip(query["doc_ids"], query["grades"], strict=True))
+            for query in self.queries
+        }
+
+    @cached_property
+    def documents(self) -> Documents:
+        return Documents(tables.open_table(Path(self.dataset.folder, "documents.parquet")).read()["doc_id"])
+
+    def options(self, role: str = CANDIDATE) -> Any:
+        """A reference never has less than the contract: a tight budget is meant for the candidate."""
+        if role == CANDIDATE:
+            return self.request.options
+        contract = vars(Settings.load({}).of(self.task.name))
+        budgets = {name for name in contract if name.endswith(("_bytes", "timeout_seconds", "_processes"))}
+        generous = {name: max(contract[name], getattr(self.request.options, name)) for name in budgets}
+        return dataclasses.replace(self.request.options, **generous)
+
+    def spec(self, contestant: Contestant, *, building: bool) -> Spec:
+        options = self.options(contestant.role)
+        read_only = {self.task.app: contestant.app, **self._data(contestant)}
+        # A little more than the limit, so that an output over it is seen to be over, and not just cut short.
+        tmpfs = {} if building else {OUTPUT: options.output_bytes + _PAGE_BYTES}
+        if self.task.serves:
+            home, temporary, links = INDEX, f"{INDEX}/tmp", {}
+            tmpfs[INDEX] = options.index_bytes
+        else:
+            home, temporary, links = _HOME, "/tmp", {INDEX: self.index_dir}
+            tmpfs |= dict.fromkeys((home, temporary), 2 * options.memory_bytes)  # memory is their limit
+        folders = [temporary, f"{home}/cache"]
+        if building:
+            tmpfs[self.index_mount] = options.index_bytes
+            folders.append(self.index_dir)
+        elif contestant.index and not self.task.serves:
+            read_only[self.index_dir] = contestant.index
+        environment = {"HOME": home, "TMPDIR": temporary, "XDG_CACHE_HOME": f"{home}/cache"}
+        if files := self.dataset.models.get(contestant.model):
+            model = options.models()[contestant.model]
+            folder = f"/task/models/{absolute(model.model).name}"
+            read_only |= {f"{folder}/{name}": Path(path) for name, path in files.items()}
+            encoder = dataclasses.asdict(model.encoder_settings(bool(options.gpu_choice)))
+            environment |= {"BACKBONE_DIR": folder, "ENCODER_SETTINGS": json.dumps(encoder)}
+            environment |= {"INDEX_DIR": self.index_dir, "HF_HUB_OFFLINE": "1"}
+        return Spec(
+            policy=self._policy,
+            memory_bytes=options.memory_bytes,
+            cpus=options.build_cpus if building else options.cpus,
+            max_processes=options.max_processes,
+            log_bytes=options.log_bytes,
+            read_only=read_only,
+            tmpfs_bytes=tmpfs,
+            folders=tuple(folders),
+            links=links,
+            environment=environment,
+            directory=self.task.app,
+            single_process=self.task.python_only,
+            gpu=find_gpu(options.gpu_choice.device) if options.gpu_choice else None,
+            scheduler_may_limit=not self.task.serves,
+        )
+
+    def corpus_files(self) -> dict[str, str]:
+        return {name: path for name, path in self.dataset.files.items() if not name.startswith("validation/")}
+
+    def _data(self, contestant: Contestant) -> dict[str, Path]:
+        """File by file, so that nothing else in their folders comes along. A reference gets no labels."""
+        files = self.dataset.files if contestant.role == CANDIDATE else self.corpus_files()
+        return {f"{DATA}/{name}": Path(path) for name, path in files.items()}
+
+    @cached_property
+    def private_folders(self) -> tuple[Path, ...]:
+        settings = self.settings
+        teacher = [
+            Path(path).parent
+            for name, path in self.dataset.models.get("teacher", {}).items()
+            if "/" not in name
+        ]
+        # The package holds the generators, from which hidden queries could be made again.
+        folders = [
+            settings.results,
+            settings.cache,
+            settings.hidden,
+            self.request.folder,
+            bundle.PACKAGE,
+            *teacher,
+        ]
+        return tuple({folder for folder in folders if folder})
+
+    @property
+    def _policy(self) -> Policy:
+        return Policy(
+            self.interpreter, self.settings.cgroup_parent, self.settings.unenforced, self.private_folders
+        )
