@@ -1,0 +1,48 @@
+"""The metrics step: quality for each query, and its mean for each round."""
+
+import statistics
+from collections import defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+
+import pyarrow as pa
+
+from searchgrade import tables
+from searchgrade.pipeline.grading import Grading
+from searchgrade.pipeline.steps import bench_for
+from searchgrade.tasks import CANDIDATE, quality
+
+_OVERLAP_DEPTHS = (10, 100)
+
+
+def ranking_files(grading: Grading) -> list[Path]:
+    return sorted(file for table in grading.measurements for file in table.parent.glob("rankings/*.parquet"))
+
+
+def _read_run(path: Path) -> quality.Run:
+    table, run = tables.open_table(path).read(["query_id", "doc_id"]), defaultdict(list)
+    for query_id, doc_id in zip(table["query_id"].to_pylist(), table["doc_id"].to_pylist(), strict=True):
+        run[query_id].append(doc_id)
+    return run
+
+
+def _parts(grading: Grading) -> Iterator[pa.Table]:
+    labels = bench_for(grading).labels
+    files = ranking_files(grading)
+    starter = next((_read_run(file) for file in files if file.stem == "starter-1"), None)
+    for file in files:
+        role, number = file.stem.rsplit("-", 1)
+        run = _read_run(file)
+        values = quality.per_query(grading.task.measures, labels, run)
+        for depth in _OVERLAP_DEPTHS if starter is not None and role == CANDIDATE else ():
+            values[f"overlap_at_{depth}"] = dict(quality.overlaps(run, starter or {}, list(labels), depth))
+        rows = [
+            {"role": role, "round": int(number), "query_id": query_id, "name": name, "value": value}
+            for name, by_query in values.items()
+            for query_id, value in [*by_query.items(), (None, statistics.fmean(by_query.values()))]
+        ]
+        yield pa.Table.from_pylist(rows, tables.METRICS)
+
+
+def compute_metrics(grading: Grading) -> None:
+    tables.write_parts(grading.table("metrics"), tables.METRICS, _parts(grading))

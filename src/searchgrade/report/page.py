@@ -1,0 +1,24 @@
+"""The leaderboard as one HTML page that loads nothing and runs no script."""
+
+from collections.abc import Mapping, Sequence
+from datetime import UTC, datetime
+
+import jinja2
+
+from searchgrade.report import charts, summary, uncertainty
+from searchgrade.report.standing import Standing
+
+
+def render(boards: Mapping[str, Sequence[Standing]]) -> str:
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("searchgrade.report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.globals.update(charts=charts, summary=summary, shown=summary.shown)
+    made = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
+    return environment.get_template("leaderboard.html").render(
+        boards=boards, made=made, resamples=uncertainty.RESAMPLES
+    )
