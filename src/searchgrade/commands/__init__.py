@@ -1,0 +1,1 @@
+"""One module for each subcommand. Its `main` returns the exit status."""

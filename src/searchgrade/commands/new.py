@@ -1,0 +1,18 @@
+"""`searchgrade new`: a standalone copy of a bundled submission."""
+
+import shlex
+from pathlib import Path
+
+from searchgrade.errors import GradingError
+from searchgrade.submissions import bundled, bundled_names
+
+
+def main(task: str, folder: Path, source: str) -> int:
+    if source not in bundled_names(task):
+        raise GradingError(f"The bundled {task} submissions are: {', '.join(bundled_names(task))}.")
+    if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
+        raise GradingError(f"{folder} exists and is not empty. Name a new folder.")
+    bundled(task, source).copy_to(folder)
+    command = ["searchgrade", "run", f"reward_{task}", "--config", f"submission={folder.absolute()}"]
+    print(f"Copied {source} to {folder}. Grade it with:\n  {shlex.join(command)}")
+    return 0
