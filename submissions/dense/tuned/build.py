@@ -56,8 +56,7 @@ def index_corpus(corpus: Corpus, folder: str, budget_bytes: int) -> Depth | None
     numbers, codes = encode(corpus, codebook, trial, threads)
     codebook.save(folder)
     lists.save(folder, codebook, numbers, codes)
-    del codes
-    return trial.depth(Estimator(folder, corpus.rows), numbers)
+    return trial.depth(Estimator(folder), numbers)
 
 
 def encode(corpus: Corpus, codebook: Codebook, trial: Trial, threads: int) -> tuple[np.ndarray, np.ndarray]:

@@ -6,12 +6,13 @@ import numpy as np
 from corpus import Corpus
 from search import Depth, Estimator
 
-QUERIES = 256
+QUERIES = 512
 RANKS = 8  # deeper than the 3 that are graded, so that a few queries give many neighbours
 NOISE = 0.6
-# The shares of these neighbours that each stage may lose.
-LOST_TO_LISTS = 0.002
-LOST_TO_CANDIDATES = 0.002
+# The shares of these neighbours that each stage may lose. Ranks 4 to 8 are harder to find than the graded
+# ones, so a real query loses several times less.
+LOST_TO_LISTS = 0.003
+LOST_TO_CANDIDATES = 0.015
 LOST_TO_STOPPING = 0.002
 FEWEST_CANDIDATES, MOST_CANDIDATES = 200, 4000
 

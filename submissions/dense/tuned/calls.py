@@ -1,7 +1,6 @@
 """One call of run.sh: read the query files, search, write the output."""
 
 import argparse
-import gc
 import json
 import os
 from typing import NoReturn
@@ -22,7 +21,6 @@ class Calls:
         for name in ("index-dir", "query-vectors", "query-metadata", "query-config", "output"):
             self.parser.add_argument(f"--{name}", required=True)
         self.parser.add_argument("--top-k", type=int, default=3)
-        gc.freeze()  # or some call would pay for a walk through everything that was imported
 
     def answer(self, working_folder: str, arguments: list[str]) -> None:
         options = self.parser.parse_args(arguments)

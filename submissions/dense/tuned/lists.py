@@ -1,9 +1,10 @@
-"""The inverted lists on disk: FastScan's packed codes, and each row's list number.
+"""The inverted lists on disk: FastScan's packed codes, and the rows that they belong to.
 
-FAISS's own format spends 8 bytes on each id, a fifth of the budget. A list holds its rows in corpus order,
-so the ids follow from the list numbers, which take about 10 bits.
+FAISS's own format spends 8 bytes on each row's id, a fifth of the budget, and is copied when it is read. Here
+a row takes 2 bytes, its distance from the row before it in its list, and the codes are searched where they lie.
 """
 
+import mmap
 import os
 
 import faiss
@@ -11,48 +12,58 @@ import numpy as np
 from codebook import Codebook
 
 BLOCK_ROWS = 32  # FastScan pads each list to a multiple of this
+GAP = np.dtype(np.uint16)
+GAP_LIMIT = 1 << 16
 
 
-def number_bits(lists: int) -> int:
-    return max(1, (lists - 1).bit_length())
+def most_bytes(row_count: int, list_count: int, code_bytes: int) -> int:
+    """An upper bound on what `save` writes."""
+    padded_rows = row_count + (BLOCK_ROWS - 1) * list_count
+    jumps = list_count * (1 + row_count // GAP_LIMIT)
+    return padded_rows * code_bytes + row_count * GAP.itemsize + 8 * jumps + 8 * list_count
 
 
 def save(folder: str, codebook: Codebook, numbers: np.ndarray, codes: np.ndarray) -> None:
-    planes = [np.packbits(numbers & (1 << bit)) for bit in range(number_bits(len(codebook.centres)))]
-    np.save(os.path.join(folder, "list_numbers"), planes)
-    plain = codebook.empty_index(faiss.IndexIVFPQ)
-    for number, rows in _members(numbers):
-        listed = codes[rows]
-        plain.invlists.add_entries(number, len(rows), faiss.swig_ptr(rows), faiss.swig_ptr(listed))
-    packed = faiss.IndexIVFPQFastScan(plain, BLOCK_ROWS)
+    rows = np.argsort(numbers, kind="stable")
+    sizes = np.bincount(numbers, minlength=len(codebook.centres))
+    gaps = np.diff(rows.astype(np.int32), prepend=np.int32(0))
+    misfits = np.flatnonzero((gaps < 0) | (gaps >= GAP_LIMIT))
+    np.save(os.path.join(folder, "sizes"), sizes)
+    np.save(os.path.join(folder, "gaps"), gaps.astype(GAP))
+    np.save(os.path.join(folder, "jumps"), np.array([misfits, gaps[misfits]], np.int32))
+
+    # One list at a time, so that the codes are never in memory twice.
+    plain = faiss.IndexPQ(codebook.slots.size, len(codebook.slots), 4)
     with open(os.path.join(folder, "codes"), "wb") as file:
-        for number in range(packed.nlist):
-            if size := packed.invlists.list_size(number):
-                file.write(_packed_codes(packed.invlists, number, size, codes.shape[1]).data)
+        for members in filter(len, np.split(rows, sizes.cumsum())):
+            plain.reset()
+            plain.add_sa_codes(codes[members])
+            packed = faiss.IndexPQFastScan(plain, BLOCK_ROWS)
+            file.write(faiss.AlignedTable_to_array(packed.codes).data)
 
 
-def load(folder: str, codebook: Codebook, row_count: int) -> faiss.IndexIVFPQFastScan:
-    numbers = np.zeros(row_count, np.uint16)
-    for plane in np.load(os.path.join(folder, "list_numbers.npy"))[::-1]:
-        numbers += numbers
-        numbers += np.unpackbits(plane, count=row_count)
+def load(folder: str, codebook: Codebook) -> faiss.IndexIVFPQFastScan:
+    rows = np.load(os.path.join(folder, "gaps.npy"), mmap_mode="r").view(np.ndarray).astype(np.int64)
+    misfits, jumps = np.load(os.path.join(folder, "jumps.npy"))
+    rows[misfits] = jumps
+    np.cumsum(rows, out=rows)
+    with open(os.path.join(folder, "codes"), "rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, mmap.MAP_SHARED | mmap.MAP_POPULATE, mmap.PROT_READ)
+
     index = codebook.empty_index(faiss.IndexIVFPQFastScan)
-    lists, code_bytes = index.invlists, index.code_size
-    with open(os.path.join(folder, "codes"), "rb", buffering=0) as file:
-        for number, rows in _members(numbers):
-            lists.resize(number, len(rows))
-            faiss.rev_swig_ptr(lists.get_ids(number), len(rows))[:] = rows
-            file.readinto(_packed_codes(lists, number, len(rows), code_bytes).data)
-    index.ntotal = row_count
+    # These are the only lists of FAISS's that can point into memory that it does not own. They find a list's
+    # codes at base + offset, and its ids capacity * code_size bytes further on. With no file the base is 0.
+    lists = faiss.OnDiskInvertedLists()
+    lists.nlist, lists.code_size, lists.prefetch_nthread = index.nlist, 1, 0
+    codes_at, ids_at = np.frombuffer(mapped, np.uint8).ctypes.data, rows.ctypes.data
+    entry = faiss.OnDiskOneList()
+    for size in np.load(os.path.join(folder, "sizes.npy")).tolist():
+        entry.size, entry.offset, entry.capacity = size, codes_at, (ids_at - codes_at) % (1 << 64)
+        lists.lists.push_back(entry)
+        codes_at += -(-size // BLOCK_ROWS) * BLOCK_ROWS * index.code_size
+        ids_at += size * rows.itemsize
+    if codes_at != np.frombuffer(mapped, np.uint8).ctypes.data + len(mapped):
+        raise ValueError(f"The codes in {folder} do not match their lists. Build the index again.")
+    index.invlists, index.own_invlists, index.ntotal = lists, False, len(rows)
+    index.referenced_objects += [lists, mapped, rows]
     return index
-
-
-def _members(numbers: np.ndarray) -> list[tuple[int, np.ndarray]]:
-    """Each list that has rows, with those rows."""
-    by_list = np.split(np.argsort(numbers, kind="stable"), np.bincount(numbers).cumsum())
-    return [(number, rows) for number, rows in enumerate(by_list) if len(rows)]
-
-
-def _packed_codes(lists: faiss.InvertedLists, number: int, size: int, code_bytes: int) -> np.ndarray:
-    """A view of FAISS's own memory."""
-    return faiss.rev_swig_ptr(lists.get_codes(number), -(-size // BLOCK_ROWS) * BLOCK_ROWS * code_bytes)

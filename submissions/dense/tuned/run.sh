@@ -28,10 +28,7 @@ ask() {
 }
 
 ask "$@"
-# With these tunables malloc takes huge pages, which saves most page faults while the index loads.
-GLIBC_TUNABLES=glibc.malloc.hugetlb=1:glibc.malloc.top_pad=33554432 \
-    OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 \
-    python "$(dirname "$0")/serve.py" "$index" || exit
+OMP_NUM_THREADS=1 OPENBLAS_NUM_THREADS=1 MKL_NUM_THREADS=1 python "$(dirname "$0")/serve.py" "$index" || exit
 ask "$@"
 echo "The search service stopped. Its log:" >&2
 cat "$service/log" >&2

@@ -32,9 +32,9 @@ class Depth:
 class Estimator:
     """Scores rows by their codes. Estimates are for the unit query, in the codebook's centred units."""
 
-    def __init__(self, folder: str, row_count: int) -> None:
+    def __init__(self, folder: str) -> None:
         self.codebook = Codebook.load(folder)
-        self.index = lists.load(folder, self.codebook, row_count)
+        self.index = lists.load(folder, self.codebook)
         self.list_count = len(self.codebook.centres)
 
     def best(self, query: np.ndarray, list_count: int, count: int) -> Ranking:
@@ -58,7 +58,7 @@ class Searcher:
         self.corpus = Corpus(**manifest["corpus"], offsets=np.load(os.path.join(folder, "line_offsets.npy")))
         self.depth = manifest["depth"] and Depth(**manifest["depth"])
         if self.depth:
-            self.estimator = Estimator(folder, self.corpus.rows)
+            self.estimator = Estimator(folder)
 
     def search(self, query: np.ndarray, k: int) -> Ranking:
         k = min(k, self.corpus.rows)

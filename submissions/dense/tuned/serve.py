@@ -7,6 +7,7 @@ process id and, on failure, a message.
 
 import contextlib
 import fcntl
+import gc
 import os
 import select
 import sys
@@ -27,10 +28,13 @@ def main(index_dir: str) -> None:
         return  # another client has just started the service
     _detach(folder)
 
+    gc.disable()  # loading makes many objects and little garbage
     # Imported only now: if a slow start costs the first client its life, the service still comes up.
     from calls import Calls
 
     calls = Calls(index_dir)
+    gc.freeze()
+    gc.enable()
     for client, working_folder, arguments in _read_requests(requests):
         error = ""
         try:

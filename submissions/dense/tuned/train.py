@@ -76,13 +76,12 @@ def _principal_directions(centred: Sample, dimension: int, random: np.random.Gen
 
 
 def _fit_budget(harm: np.ndarray, corpus: Corpus, centres: np.ndarray, budget_bytes: int) -> np.ndarray:
-    padded_rows = corpus.rows + (lists.BLOCK_ROWS - 1) * len(centres)
-    fixed_bytes = corpus.rows * lists.number_bits(len(centres)) / 8 + 2 * centres.size
-    most = min(MOST_CODES, len(harm) + 1, int(2 * (budget_bytes - fixed_bytes) / padded_rows))
+    most = min(MOST_CODES, len(harm) + 1, 2 * budget_bytes // corpus.rows)
     for codes in range(most - most % 2, 0, -2):
         slots = _share_bits(harm, codes)
-        direction_bytes = 2 * corpus.dimension * max(slots.max() + 1, centres.shape[1])
-        if fixed_bytes + direction_bytes + codes * (padded_rows / 2 + 16 * SLOT * 4) <= budget_bytes:
+        directions = max(slots.max() + 1, centres.shape[1])
+        codebook_bytes = 2 * (directions * corpus.dimension + centres.size) + (4 * 16 + 8) * slots.size
+        if codebook_bytes + lists.most_bytes(corpus.rows, len(centres), codes // 2) <= budget_bytes:
             return slots
     raise SystemExit(f"{corpus.rows:,} rows do not fit in an index of {budget_bytes:,} bytes.")
 
