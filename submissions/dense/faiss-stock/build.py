@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import mmap
 import shutil
 from pathlib import Path
 
@@ -10,7 +11,7 @@ import numpy as np
 
 INDEX_BYTES = 64 << 20
 SPARE_BYTES = 128 << 10
-TRAINING_VALUES = 40 << 20
+TRAINING_ROWS, TRAINING_VALUES = 40_960, 40 << 20
 OPQ_VALUES = 12 << 20
 OPQ_ITERATIONS = 12
 BLOCK_VALUES = 4 << 20
@@ -19,7 +20,7 @@ BLOCK_VALUES = 4 << 20
 def describe(rows: int, dimension: int, budget_bytes: int) -> str:
     if rows < 2_000 or dimension < 4:
         return "Flat"  # too little to train on
-    lists = min(1024, rows // 100)
+    lists = min(1024, round(rows**0.5))
     for codes in range(min(128, dimension // 4 * 2), 0, -2):
         reduced = codes * min(4, dimension // codes)
         matrices = 4 * reduced * (dimension + lists + 16)
@@ -46,7 +47,9 @@ def main() -> None:
     paths = {"vectors": str(options.vectors.absolute()), "metadata": str(options.metadata.absolute())}
     (folder / "corpus.json").write_text(json.dumps(paths))
 
-    vectors = np.memmap(options.vectors, "<f4", "r").reshape(-1, dimension)
+    with options.vectors.open("rb") as file:
+        mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    vectors = np.frombuffer(mapped, "<f4").reshape(-1, dimension)
     budget_bytes = min(INDEX_BYTES, shutil.disk_usage(folder).total) - SPARE_BYTES - line_lengths.nbytes
     description = describe(*vectors.shape, budget_bytes)
     print(description)
@@ -58,8 +61,11 @@ def main() -> None:
         quantizer.cp.min_points_per_centroid = 1
         opq.niter, opq.max_train_points = OPQ_ITERATIONS, OPQ_VALUES // dimension
 
-    sample = np.random.default_rng(0).permutation(len(vectors))[: TRAINING_VALUES // dimension]
+    sample_rows = min(len(vectors), TRAINING_ROWS, TRAINING_VALUES // dimension)
+    sample = np.random.default_rng(0).choice(len(vectors), sample_rows, replace=False)
+    mapped.madvise(mmap.MADV_RANDOM)  # or read-ahead would fetch the whole file for this sample
     index.train(vectors[np.sort(sample)])
+    mapped.madvise(mmap.MADV_SEQUENTIAL)
     step = BLOCK_VALUES // dimension
     for start in range(0, len(vectors), step):
         index.add(vectors[start : start + step])

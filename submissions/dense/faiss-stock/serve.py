@@ -14,7 +14,7 @@ import numpy as np
 
 # The fastest pair that passes the accuracy gate at the official size. See docs/engines/dense.md.
 PROBED_LISTS = 256
-RERANKED = 500
+RERANKED = 150
 
 
 class Engine:

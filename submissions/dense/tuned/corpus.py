@@ -50,7 +50,7 @@ class Corpus:
                 os.posix_fadvise(self._sampled, offset, self.row_bytes, os.POSIX_FADV_WILLNEED)
             block = np.empty((len(offsets), self.dimension), "<f4")
             for row, offset in zip(block, offsets, strict=True):
-                os.preadv(self._sampled, [row], offset)
+                os.preadv(self._sampled, [row.data], offset)
             yield block
 
     def doc_ids(self, rows: np.ndarray) -> list[str]:

@@ -1,7 +1,7 @@
 """The inverted lists on disk: FastScan's packed codes, and the rows that they belong to.
 
-FAISS's own format spends 8 bytes on each row's id, a fifth of the budget, and is copied when it is read. Here
-a row takes 2 bytes, its distance from the row before it in its list, and the codes are searched where they lie.
+FAISS's own format spends 8 bytes on each row's id, a fifth of the budget, and is copied when it is read.
+Here a row takes 2 bytes, its gap from the row before it in its list, and codes are searched where they lie.
 """
 
 import mmap
@@ -24,22 +24,29 @@ def most_bytes(row_count: int, list_count: int, code_bytes: int) -> int:
 
 
 def save(folder: str, codebook: Codebook, numbers: np.ndarray, codes: np.ndarray) -> None:
-    rows = np.argsort(numbers, kind="stable")
-    sizes = np.bincount(numbers, minlength=len(codebook.centres))
-    gaps = np.diff(rows.astype(np.int32), prepend=np.int32(0))
-    misfits = np.flatnonzero((gaps < 0) | (gaps >= GAP_LIMIT))
-    np.save(os.path.join(folder, "sizes"), sizes)
-    np.save(os.path.join(folder, "gaps"), gaps.astype(GAP))
-    np.save(os.path.join(folder, "jumps"), np.array([misfits, gaps[misfits]], np.int32))
-
-    # One list at a time, so that the codes are never in memory twice.
+    """One list at a time, so that nothing the size of the corpus is copied."""
     plain = faiss.IndexPQ(codebook.slots.size, len(codebook.slots), 4)
+    gaps = np.empty(len(numbers), GAP)
+    sizes, jumps = [], []  # a jump is a gap that does not fit: where it stands, and its true value
+    start = previous = 0
     with open(os.path.join(folder, "codes"), "wb") as file:
-        for members in filter(len, np.split(rows, sizes.cumsum())):
+        for number in range(len(codebook.centres)):
+            rows = np.flatnonzero(numbers == number)
+            sizes.append(len(rows))
+            if not len(rows):
+                continue
             plain.reset()
-            plain.add_sa_codes(codes[members])
+            plain.add_sa_codes(codes[rows])
             packed = faiss.IndexPQFastScan(plain, BLOCK_ROWS)
             file.write(faiss.AlignedTable_to_array(packed.codes).data)
+
+            steps = np.diff(rows, prepend=previous)
+            gaps[start : start + len(rows)] = steps
+            misfits = np.flatnonzero((steps < 0) | (steps >= GAP_LIMIT))
+            jumps.append(np.array([start + misfits, steps[misfits]], np.int32))
+            start, previous = start + len(rows), rows[-1]
+    for name, array in {"sizes": np.array(sizes), "gaps": gaps, "jumps": np.hstack(jumps)}.items():
+        np.save(os.path.join(folder, name), array)
 
 
 def load(folder: str, codebook: Codebook) -> faiss.IndexIVFPQFastScan:
@@ -55,15 +62,16 @@ def load(folder: str, codebook: Codebook) -> faiss.IndexIVFPQFastScan:
     # codes at base + offset, and its ids capacity * code_size bytes further on. With no file the base is 0.
     lists = faiss.OnDiskInvertedLists()
     lists.nlist, lists.code_size, lists.prefetch_nthread = index.nlist, 1, 0
-    codes_at, ids_at = np.frombuffer(mapped, np.uint8).ctypes.data, rows.ctypes.data
+    codes = np.frombuffer(mapped, np.uint8)
+    codes_at, ids_at = codes.ctypes.data, rows.ctypes.data
     entry = faiss.OnDiskOneList()
     for size in np.load(os.path.join(folder, "sizes.npy")).tolist():
         entry.size, entry.offset, entry.capacity = size, codes_at, (ids_at - codes_at) % (1 << 64)
         lists.lists.push_back(entry)
         codes_at += -(-size // BLOCK_ROWS) * BLOCK_ROWS * index.code_size
         ids_at += size * rows.itemsize
-    if codes_at != np.frombuffer(mapped, np.uint8).ctypes.data + len(mapped):
+    if codes_at != codes.ctypes.data + len(codes):
         raise ValueError(f"The codes in {folder} do not match their lists. Build the index again.")
     index.invlists, index.own_invlists, index.ntotal = lists, False, len(rows)
-    index.referenced_objects += [lists, mapped, rows]
+    index.referenced_objects += [lists, codes, rows]
     return index

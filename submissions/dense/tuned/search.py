@@ -87,7 +87,7 @@ class Searcher:
             best = np.lexsort((rows[:end], -scores))[:k]
             bar = self.depth.slope * self.estimator.in_own_units(query, scores[best[-1]]) + self.depth.floor
             # A copy of a winner has the winner's estimate, and wins the tie if it comes first in the corpus.
-            end = min(4 * end, np.count_nonzero(estimates >= min(bar, estimates[best].min())))
+            end = min(4 * end, int(np.count_nonzero(estimates >= min(bar, estimates[best].min()))))
         if len(rows) == count and estimates[best].min() == estimates[-1]:
             return None  # the candidates end among a winner's copies
         return rows[best], scores[best]
