@@ -7,6 +7,7 @@ from pathlib import Path
 from calibrate import choose_depth
 from index import Index
 from indexer import write_index
+from queries import read_queries
 
 
 def main() -> None:
@@ -18,7 +19,7 @@ def main() -> None:
     write_index(args.corpus, args.index_dir)
     index = Index(str(args.index_dir))
     public = args.corpus.parent / "validation" / "queries.jsonl"
-    depth = choose_depth(index, index.read_queries(str(public))[1] if public.exists() else [])
+    depth = choose_depth(index, read_queries(str(public), index)[1] if public.exists() else None)
     (args.index_dir / "depth.json").write_text(json.dumps(depth))
     print("Search depth:", depth)
 

@@ -3,12 +3,11 @@
 import json
 from array import array
 from collections import defaultdict
-from collections.abc import Iterator
 from itertools import count
 from pathlib import Path
 
 import numpy as np
-from index import LINE_TERMS, SIGNATURE_WORDS, ranges
+from index import COLUMN_GROUP, GRID_HEIGHT, LINE_TERMS, SIGNATURE_WORDS, bounds, ranges, sign
 
 _CHUNK_DOCUMENTS = 8192
 
@@ -18,30 +17,44 @@ def write_index(corpus: Path, folder: Path) -> None:
     df = np.zeros(len(names), np.int64)
     np.add.at(df, terms, 1)
     by_frequency = np.argsort(-df, kind="stable")
-    by_id = np.array(sorted(range(len(doc_ids)), key=doc_ids.__getitem__), np.int64)
-    df = df[by_frequency]
+    renumbered, df = np.argsort(by_frequency), df[by_frequency]
+
+    by_id = sorted(range(len(doc_ids)), key=doc_ids.__getitem__)
+    padding = -len(doc_ids) % (GRID_HEIGHT * COLUMN_GROUP)
+    starts = np.pad(bounds(lengths)[by_id], (0, padding))
+    lengths = np.pad(lengths[by_id], (0, padding))
+    grid = np.argsort(lengths, kind="stable").reshape(-1, GRID_HEIGHT).T
+    row_of_slot = grid.ravel()
+
+    first_line = bounds(np.maximum(1, -(-lengths // LINE_TERMS)))
     # The number after the last term pads the lines.
     term_type = "u2" if len(names) < 2**16 else "u4"
-
-    line_counts = np.maximum(1, -(-lengths[by_id] // LINE_TERMS))
-    first_line = np.concatenate([[0], np.cumsum(line_counts)])
     lines = np.full(first_line[-1] * LINE_TERMS, len(names), term_type)
-    signatures = np.zeros((len(doc_ids), SIGNATURE_WORDS * 8), np.uint8)
+    signatures = np.zeros((grid.size, SIGNATURE_WORDS), np.uint64)
     postings = np.empty(len(terms), np.uint32)
-    filled = np.cumsum(df) - df
-    for rows, counts, chunk in _chunks(terms, lengths, by_id, np.argsort(by_frequency)):
-        lines[ranges(first_line[rows] * LINE_TERMS, counts)] = chunk
-        owners = np.repeat(rows, counts)
-        bits = np.zeros((len(rows), SIGNATURE_WORDS * 64 + 1), bool)
-        bits[owners - rows[0], np.minimum(chunk, SIGNATURE_WORDS * 64)] = True
-        signatures[rows] = np.packbits(bits[:, :-1], axis=1, bitorder="little")
+    filled = bounds(df)[:-1]
+    for first in range(0, grid.size, _CHUNK_DOCUMENTS):
+        rows = row_of_slot[first : first + _CHUNK_DOCUMENTS]
+        chunk = renumbered[terms[ranges(starts[rows], lengths[rows])]]
+        owners = np.repeat(np.arange(len(rows)), lengths[rows])
+        lines[ranges(first_line[rows] * LINE_TERMS, lengths[rows])] = chunk
+        signatures[first : first + len(rows)] = sign(owners, chunk, len(rows))
         added = np.bincount(chunk, minlength=len(df))
-        postings[ranges(filled, added)] = np.sort(chunk << 32 | owners) & 0xFFFFFFFF
+        postings[ranges(filled, added)] = np.sort(chunk << 32 | (first + owners)) & 0xFFFFFFFF
         filled += added
 
-    ids, long_ids = _id_table([doc_ids[row] for row in by_id])
-    arrays = {"ids": ids, "df": df, "postings": postings, "signatures": signatures, "lines": lines}
-    for name, values in {**arrays, "first_line": first_line.astype(np.uint32)}.items():
+    ids, long_ids = _id_table([doc_ids[place] for place in by_id])
+    arrays = {
+        "ids": ids,
+        "df": df,
+        "postings": postings,
+        "signatures": signatures,
+        "row_of_slot": row_of_slot.astype(np.uint32),
+        "column_lengths": (lengths[grid[-1]] * len(doc_ids) / max(1, len(terms))).astype(np.float32),
+        "first_line": first_line.astype(np.uint32),
+        "lines": lines,
+    }
+    for name, values in arrays.items():
         values.tofile(folder / f"{name}.bin")
     header = {
         "documents": len(doc_ids),
@@ -66,20 +79,6 @@ def _read(corpus: Path) -> tuple[list[str], list[str], np.ndarray, np.ndarray]:
                 lengths.append(len(own))
                 terms.fromlist(own)
     return doc_ids, list(numbers), np.array(lengths, np.int64), np.frombuffer(terms, np.uint32)
-
-
-def _chunks(
-    terms: np.ndarray, lengths: np.ndarray, order: np.ndarray, renumbered: np.ndarray
-) -> Iterator[tuple[np.ndarray, np.ndarray, np.ndarray]]:
-    """Runs of new row numbers, with their documents' lengths and new term numbers."""
-    starts = np.cumsum(lengths) - lengths
-    for first in range(0, len(order), _CHUNK_DOCUMENTS):
-        old = order[first : first + _CHUNK_DOCUMENTS]
-        yield (
-            np.arange(first, first + len(old)),
-            lengths[old],
-            renumbered[terms[ranges(starts[old], lengths[old])]],
-        )
 
 
 def _id_table(doc_ids: list[str]) -> tuple[np.ndarray, list[str]]:

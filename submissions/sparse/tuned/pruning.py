@@ -1,0 +1,120 @@
+"""Finds the documents that are worth scoring exactly, in two stages.
+
+1. Add up the postings of a query's rarest terms, one byte a document, and keep the highest sums.
+2. Add what the signatures of those tell of the commonest terms, and keep the best again.
+
+NumPy's cost per call matters as much as its cost per element here, so whatever can be worked out for all
+queries at once is kept out of the loop.
+"""
+
+from functools import cache
+
+import numpy as np
+from index import COLUMN_GROUP, GRID_HEIGHT, SIGNATURE_WORDS, Index, bounds, sign
+from queries import Queries
+
+# The later stages grow with the budget, in about the ratio that gives the most quality for the time.
+_POSTINGS_PER_CANDIDATE = 100
+_POSTINGS_PER_FINALIST = 700
+# The sums of fewer terms hardly rank anything, and more terms cannot share the range of a byte.
+_MIN_TERMS, _MAX_TERMS = 3, 64
+# The part of that range that is set aside for the head start of long documents.
+_MAX_HEAD_START = 16
+
+# More candidates than this many times the number wanted means that the sums are mostly ties.
+_FLOOD = 16
+
+
+class _Plan:
+    """Which terms each query reads, and the weights of those and of the others."""
+
+    def __init__(self, index: Index, queries: Queries, budget: int) -> None:
+        terms, size = queries.terms, len(queries)
+        owners = np.repeat(np.arange(size), queries.lengths)
+        df, idf, firsts = index.df[terms], index.idf[terms], queries.bounds[owners]
+        spent = bounds(df)
+        read = (spent[:-1] + df // 2 - spent[firsts] <= budget) & (
+            np.arange(len(terms)) - firsts < _MAX_TERMS
+        )
+
+        counts = np.bincount(owners[read], minlength=size)
+        self.bounds = bounds(counts).tolist()
+        self.df = df[read]
+        starts = index.starts[terms[read]]
+        self.slices = list(map(slice, starts.tolist(), (starts + self.df).tolist()))
+        # A document with every term must not overflow, even if each weight is rounded up.
+        room = 255 - _MAX_HEAD_START - counts / 2
+        scale = room / np.maximum(1, np.bincount(owners, idf * read, size))
+        weights = idf * scale[owners]
+        self.weights = np.rint(weights[read]).astype(np.uint8)
+
+        # What a document of average length gains by chance from the terms that are not read. Only a third is
+        # granted: a short document that is truly relevant gains from them too.
+        by_chance = np.bincount(owners, weights * df * ~read, size) / index.documents
+        self.head_starts = np.minimum(np.rint(by_chance / 3), _MAX_HEAD_START).astype(int).tolist()
+
+        signed = ~read & (terms < 64 * SIGNATURE_WORDS)
+        self.signatures = sign(owners[signed], terms[signed], size)
+        # Terms that share a word are about equally common, so one weight serves for all its bits.
+        words = owners[signed] * SIGNATURE_WORDS + terms[signed] // 64
+        totals = np.bincount(words, weights[signed], self.signatures.size).reshape(self.signatures.shape)
+        self.word_weights = (totals / np.maximum(1, np.bitwise_count(self.signatures))).astype(np.float32)
+
+
+def find_finalists(index: Index, queries: Queries, budget: int, least: int) -> np.ndarray:
+    """A table of rows for each query, padded with -1. A query that pruning cannot serve has none."""
+    plan = _Plan(index, queries, budget)
+    keep = max(least, budget // _POSTINGS_PER_FINALIST)
+    wanted = max(2 * keep, budget // _POSTINGS_PER_CANDIDATE)
+    finalists = np.full((len(queries), keep), -1)
+    postings = index.postings
+    sums = np.empty(len(index.row_of_slot), np.uint8)
+    grid = sums.reshape(GRID_HEIGHT, -1)
+    # From 0 at half the average length to 1 at one and a half times.
+    length_share = np.clip(index.column_lengths - 0.5, 0, 1)
+
+    @cache
+    def head_start(size: int) -> np.ndarray:
+        return np.rint(length_share * size).astype(np.uint8)
+
+    for place in range(len(finalists)):
+        read = slice(plan.bounds[place], plan.bounds[place + 1])
+        if read.stop - read.start < _MIN_TERMS:
+            continue
+        grid[:] = head_start(plan.head_starts[place])
+        slots = np.concatenate([postings[part] for part in plan.slices[read]], dtype=np.intp)
+        np.add.at(sums, slots, plan.weights[read].repeat(plan.df[read]))
+
+        # A maximum over the grid's height is several times faster than a search of all of it.
+        peaks = grid.max(axis=0)
+        threshold = _threshold(peaks, wanted)
+        columns = (peaks >= threshold).nonzero()[0]
+        if len(columns) > _FLOOD * wanted:
+            continue
+        values = grid.take(columns, axis=1).ravel()
+        above = (values >= threshold).nonzero()[0]
+        heights = above // len(columns)
+        slots = columns.take(above - heights * len(columns)) + heights * len(peaks)
+
+        if len(slots) > keep:
+            shared = index.signatures.take(slots, axis=0)
+            shared &= plan.signatures[place]
+            estimates = np.bitwise_count(shared).astype(np.float32).dot(plan.word_weights[place])
+            estimates += values.take(above)
+            slots = slots.take(estimates.argpartition(-keep)[-keep:])
+        finalists[place, : len(slots)] = slots
+    present = finalists >= 0
+    finalists[present] = index.row_of_slot[finalists[present]]
+    return finalists
+
+
+def _threshold(peaks: np.ndarray, wanted: int) -> int:
+    """A sum that about `wanted` columns reach, judged from groups of them where that leaves enough."""
+    group = COLUMN_GROUP
+    while group > 1 and len(peaks) < 3 * wanted * group:
+        group //= 2
+    # NumPy partitions 32-bit numbers with vector instructions, but not bytes.
+    tops = peaks.reshape(group, -1).max(axis=0).astype(np.int32)
+    place = max(0, len(tops) - wanted)
+    tops.partition(place)
+    return max(1, int(tops[place]))
