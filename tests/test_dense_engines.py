@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import runpy
 import signal
 import subprocess
 import sys
@@ -178,6 +179,21 @@ def test_tuned_serves_clients_that_start_together(built, queries):
     engine.stop()
     calls = [engine.start(query[None]) for query in queries[:4]]
     assert [engine.finish(*call)[0] for call in calls] == answers
+
+
+@pytest.mark.parametrize("row_bytes", [4, 1536, 4096, 4100, 8192])
+def test_tuned_reads_the_same_rows_past_the_page_cache(tmp_path, row_bytes):
+    readers = runpy.run_path(str(SUBMISSIONS / "tuned/readers.py"))
+    stored = np.random.default_rng(0).integers(256, size=(101, row_bytes), dtype=np.uint8)
+    stored.tofile(path := tmp_path / "rows")
+    try:
+        reader = readers["DirectReader"](str(path), row_bytes, 8)
+    except (KeyError, OSError):
+        pytest.skip("this host or file system has no direct asynchronous reads")
+    for rows in ([100, 0, 57, 57, 2, 3, 99, 1], [5]):
+        assert (reader.read(np.array(rows)) == stored[rows]).all()
+    with pytest.raises(OSError, match="direct read"):
+        reader.read(np.array([101]))
 
 
 def test_tuned_reports_a_broken_index(build):

@@ -22,7 +22,7 @@ class Trial:
 
     def __init__(self, corpus: Corpus, mean: np.ndarray, random: np.random.Generator) -> None:
         def some_rows(rows: np.ndarray) -> np.ndarray:
-            return np.concatenate(list(corpus.gather(rows)))
+            return np.concatenate([block.copy() for block in corpus.gather(rows)])
 
         # Real queries lie further from their neighbours than documents do, so blur each with a few others.
         self.sources = random.choice(corpus.rows, QUERIES, replace=False)

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import accumulate, islice
 
 import numpy as np
+from readers import fastest_reader
 
 LINES_PER_OFFSET = 64
 BLOCK_VALUES = 1 << 20
@@ -23,14 +24,12 @@ class Corpus:
         self.dimension = dimension
         self.row_bytes = 4 * dimension
         self.rows = os.path.getsize(vectors) // self.row_bytes
-        self.block_rows = max(1, min(4096, BLOCK_VALUES // dimension))
+        self.block_rows = max(1, min(2048, BLOCK_VALUES // dimension))
         self._offsets = offsets
-        # Read-ahead is set for each open file. It speeds up a scan, and only wastes memory otherwise.
+        self._reader = fastest_reader(vectors, self.row_bytes, self.block_rows)
         self._scanned = os.open(vectors, os.O_RDONLY)
-        self._sampled = os.open(vectors, os.O_RDONLY)
         self._metadata = os.open(metadata, os.O_RDONLY)
         os.posix_fadvise(self._scanned, 0, 0, os.POSIX_FADV_SEQUENTIAL)
-        os.posix_fadvise(self._sampled, 0, 0, os.POSIX_FADV_RANDOM)
         os.posix_fadvise(self._metadata, 0, 0, os.POSIX_FADV_RANDOM)
 
     def block_starts(self) -> range:
@@ -42,16 +41,9 @@ class Corpus:
         return block
 
     def gather(self, rows: np.ndarray) -> Iterator[np.ndarray]:
-        """The vectors of scattered rows, in blocks."""
+        """The vectors of scattered rows, in blocks. Each block may overwrite the one before it."""
         for start in range(0, len(rows), self.block_rows):
-            offsets = (rows[start : start + self.block_rows] * self.row_bytes).tolist()
-            # Asking for all rows before waiting for any lets the disk serve them together.
-            for offset in offsets:
-                os.posix_fadvise(self._sampled, offset, self.row_bytes, os.POSIX_FADV_WILLNEED)
-            block = np.empty((len(offsets), self.dimension), "<f4")
-            for row, offset in zip(block, offsets, strict=True):
-                os.preadv(self._sampled, [row.data], offset)
-            yield block
+            yield self._reader.read(rows[start : start + self.block_rows]).view("<f4")
 
     def doc_ids(self, rows: np.ndarray) -> list[str]:
         groups, lines = np.divmod(rows, LINES_PER_OFFSET)
