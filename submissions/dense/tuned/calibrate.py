@@ -14,7 +14,9 @@ NOISE = 0.6
 LOST_TO_LISTS = 0.003
 LOST_TO_CANDIDATES = 0.015
 LOST_TO_STOPPING = 0.0005
-FEWEST_CANDIDATES, MOST_CANDIDATES = 200, 4000
+# Searching less than this would save next to no time, and leave no margin for queries unlike ours.
+FEWEST_SCANNED_ROWS, FEWEST_CANDIDATES = 100_000, 300
+MOST_CANDIDATES = 4000
 
 
 class Trial:
@@ -63,8 +65,9 @@ class Trial:
             return None
         estimate, true_score = np.concatenate(estimates), np.concatenate(true_scores)
         slope = np.cov(estimate, true_score, bias=True)[0, 1] / (true_score.var() + 1e-9)
+        fewest_lists = estimator.list_count * min(1, FEWEST_SCANNED_ROWS / len(list_numbers))
         return Depth(
-            lists=int(np.quantile(list_ranks, 1 - LOST_TO_LISTS)) + 1,
+            lists=int(max(fewest_lists, np.quantile(list_ranks, 1 - LOST_TO_LISTS) + 1)),
             candidates=max(FEWEST_CANDIDATES, int(np.quantile(ranks, 1 - LOST_TO_CANDIDATES))),
             slope=float(slope),
             floor=float(np.quantile(estimate - slope * true_score, LOST_TO_STOPPING)),
