@@ -13,7 +13,7 @@ _TOP_OVERLAP, _MARGIN = 0.95, 3
 # those without a clear leader, and only they can cost recall, so they are searched deeper.
 _UNCLEAR_SHARE = 0.15
 # The chance that such a query keeps its relevant document, if that lies at rank r with odds of 1 / r.
-_DEEP_OVERLAP = 0.96
+_DEEP_OVERLAP = 0.95
 _MIN_SAMPLES, _MAX_SAMPLES = 100, 1000
 
 

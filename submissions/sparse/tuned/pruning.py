@@ -7,6 +7,7 @@ NumPy's cost per call matters as much as its cost per element here, so whatever 
 queries at once is kept out of the loop.
 """
 
+from collections.abc import Iterator
 from functools import cache
 
 import numpy as np
@@ -67,6 +68,27 @@ def find_finalists(index: Index, queries: Queries, budget: int, least: int) -> n
     keep = max(least, budget // _POSTINGS_PER_FINALIST)
     wanted = max(2 * keep, budget // _POSTINGS_PER_CANDIDATE)
     finalists = np.full((len(queries), keep), -1)
+    # Stage 1 sweeps the CPU's cache, so it runs for all queries before stage 2 starts.
+    for place, threshold, columns, sums in list(_best_columns(index, plan, wanted)):
+        above = (sums >= threshold).nonzero()[0]
+        heights = above // len(columns)
+        slots = columns.take(above - heights * len(columns)) + heights * len(index.column_lengths)
+        if len(slots) > keep:
+            shared = index.signatures.take(slots, axis=0)
+            shared &= plan.signatures[place]
+            estimates = np.bitwise_count(shared).astype(np.float32).dot(plan.word_weights[place])
+            estimates += sums.take(above)
+            slots = slots.take(estimates.argpartition(-keep)[-keep:])
+        finalists[place, : len(slots)] = slots
+    present = finalists >= 0
+    finalists[present] = index.row_of_slot[finalists[present]]
+    return finalists
+
+
+def _best_columns(
+    index: Index, plan: _Plan, wanted: int
+) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
+    """Stage 1. For each query: its place, a threshold, the columns that reach it, and all their sums."""
     postings = index.postings
     sums = np.empty(len(index.row_of_slot), np.uint8)
     grid = sums.reshape(GRID_HEIGHT, -1)
@@ -77,35 +99,21 @@ def find_finalists(index: Index, queries: Queries, budget: int, least: int) -> n
     def head_start(size: int) -> np.ndarray:
         return np.rint(length_share * size).astype(np.uint8)
 
-    for place in range(len(finalists)):
+    # In this order, the head starts stay in the CPU's cache from one query to the next.
+    for place in sorted(range(len(plan.head_starts)), key=plan.head_starts.__getitem__):
         read = slice(plan.bounds[place], plan.bounds[place + 1])
         if read.stop - read.start < _MIN_TERMS:
             continue
-        grid[:] = head_start(plan.head_starts[place])
         slots = np.concatenate([postings[part] for part in plan.slices[read]], dtype=np.intp)
-        np.add.at(sums, slots, plan.weights[read].repeat(plan.df[read]))
-
+        weights = plan.weights[read].repeat(plan.df[read])
+        grid[:] = head_start(plan.head_starts[place])
+        np.add.at(sums, slots, weights)
         # A maximum over the grid's height is several times faster than a search of all of it.
-        peaks = grid.max(axis=0)
+        peaks = np.maximum.reduce(grid)
         threshold = _threshold(peaks, wanted)
         columns = (peaks >= threshold).nonzero()[0]
-        if len(columns) > _FLOOD * wanted:
-            continue
-        values = grid.take(columns, axis=1).ravel()
-        above = (values >= threshold).nonzero()[0]
-        heights = above // len(columns)
-        slots = columns.take(above - heights * len(columns)) + heights * len(peaks)
-
-        if len(slots) > keep:
-            shared = index.signatures.take(slots, axis=0)
-            shared &= plan.signatures[place]
-            estimates = np.bitwise_count(shared).astype(np.float32).dot(plan.word_weights[place])
-            estimates += values.take(above)
-            slots = slots.take(estimates.argpartition(-keep)[-keep:])
-        finalists[place, : len(slots)] = slots
-    present = finalists >= 0
-    finalists[present] = index.row_of_slot[finalists[present]]
-    return finalists
+        if len(columns) <= _FLOOD * wanted:
+            yield place, threshold, columns, grid.take(columns, axis=1).ravel()
 
 
 def _threshold(peaks: np.ndarray, wanted: int) -> int:
@@ -114,7 +122,7 @@ def _threshold(peaks: np.ndarray, wanted: int) -> int:
     while group > 1 and len(peaks) < 3 * wanted * group:
         group //= 2
     # NumPy partitions 32-bit numbers with vector instructions, but not bytes.
-    tops = peaks.reshape(group, -1).max(axis=0).astype(np.int32)
+    tops = np.maximum.reduce(peaks.reshape(group, -1)).astype(np.int32)
     place = max(0, len(tops) - wanted)
     tops.partition(place)
     return max(1, int(tops[place]))

@@ -1,7 +1,7 @@
 """Queries as term numbers, all in one array."""
 
 import json
-from itertools import chain, repeat
+from array import array
 
 import numpy as np
 from index import Index, bounds, ranges
@@ -31,8 +31,10 @@ def from_numbers(terms: np.ndarray, lengths: list[int]) -> Queries:
 
 def read_queries(path: str, index: Index) -> tuple[list[str], Queries]:
     """The ids, and the terms that the index knows."""
+    ids, terms, lengths = [], array("q"), []
     with open(path, "rb", buffering=1 << 16) as file:
-        records = [json.loads(line.decode()) for line in file if not line.isspace()]
-    names = [record["terms"] for record in records]
-    terms = np.fromiter(map(index.numbers.get, chain.from_iterable(names), repeat(-1)), np.int64)
-    return [record["query_id"] for record in records], from_numbers(terms, list(map(len, names)))
+        for record in (json.loads(line.decode()) for line in file if not line.isspace()):
+            ids.append(record["query_id"])
+            terms.fromlist([index.numbers.get(name, -1) for name in record["terms"]])
+            lengths.append(len(record["terms"]))
+    return ids, from_numbers(np.array(terms), lengths)

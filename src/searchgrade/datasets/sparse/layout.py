@@ -11,11 +11,12 @@ import numpy as np
 import scipy.sparse
 from tqdm import tqdm
 
+from searchgrade.datasets.labels import write_qrels
 from searchgrade.datasets.sparse.selection import Query, Selection, select
 from searchgrade.datasets.writers import write_json, write_jsonl
 
 DEPTH = 100
-_CHUNK_DOCUMENTS = 20_000
+_CHUNK_DOCUMENTS = 5_000
 
 
 @dataclass(frozen=True)
@@ -129,7 +130,4 @@ def _write_split(folder: Path, queries: Sequence[Query]) -> None:
         folder / "queries.jsonl",
         ({"query_id": query.query_id, "terms": list(dict.fromkeys(query.terms))} for query in queries),
     )
-    with (folder / "qrels.tsv").open("w", encoding="utf-8") as file:
-        file.write("query-id\tdoc-id\tscore\n")
-        for query in queries:
-            file.writelines(f"{query.query_id}\t{doc}\t{grade}\n" for doc, grade in query.grades.items())
+    write_qrels(folder / "qrels.tsv", {query.query_id: dict(query.grades) for query in queries})

@@ -3,14 +3,13 @@
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-import ir_measures
 from tqdm import tqdm
 
 from searchgrade.errors import GradingError
+from searchgrade.tasks.quality import means
 
 # With the benchmark's gate of 0.89, a split never falls below 0.90 and aims at 0.91.
 _NDCG_MARGIN = 0.01
-_NDCG, _RECALL = ir_measures.nDCG @ 10, ir_measures.R @ 100
 
 
 @dataclass(frozen=True)
@@ -46,9 +45,8 @@ def quality(grades: Mapping[str, int], ranking: Sequence[str]) -> tuple[float, f
     """NDCG@10 and Recall@100 of one query's ranked document ids."""
     if not ranking or not grades:
         return 0.0, 0.0
-    run = {doc_id: float(-rank) for rank, doc_id in enumerate(ranking)}
-    values = ir_measures.calc_aggregate([_NDCG, _RECALL], {"q": dict(grades)}, {"q": run})
-    return values[_NDCG], values[_RECALL]
+    values = means({"ndcg": "nDCG@10", "recall": "R@100"}, {"q": dict(grades)}, {"q": ranking})
+    return values["ndcg"], values["recall"]
 
 
 def select(
