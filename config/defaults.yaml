@@ -47,7 +47,7 @@ sparse:
   documents: null
   memory_bytes: 32 GiB
   index_bytes: 16 GiB
-  output_bytes: 1 GiB
+  output_bytes: 256 MiB
   log_bytes: 64 MiB
   max_processes: 64
   build_cpus: 1
@@ -72,7 +72,7 @@ alignment:
   gpu: null
   memory_bytes: 32 GiB
   index_bytes: 16 GiB
-  output_bytes: 1 GiB
+  output_bytes: 256 MiB
   log_bytes: 64 MiB
   max_processes: 2048
   build_cpus: 8

@@ -8,6 +8,7 @@ use rule build_starter as fit_ridge_baseline with:
         task="alignment",
     resources:
         gpu=plan.gpus,
+        mem_mb=plan.memory_mb,
 
 
 use rule time_against_starter as time_against_teacher with:
@@ -15,3 +16,4 @@ use rule time_against_starter as time_against_teacher with:
         task="alignment",
     resources:
         gpu=plan.gpus,
+        mem_mb=plan.memory_mb,

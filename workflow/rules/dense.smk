@@ -17,6 +17,8 @@ rule restart_and_query:
     conda:
         ENVIRONMENT
     threads: workflow.cores
+    resources:
+        mem_mb=plan.memory_mb,
     params:
         grading=plan.grading,
     script:

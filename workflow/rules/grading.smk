@@ -11,6 +11,7 @@ rule build_index:
     threads: workflow.cores
     resources:
         gpu=plan.gpus,
+        mem_mb=plan.memory_mb,
     params:
         grading=plan.grading,
     script:

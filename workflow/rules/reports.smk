@@ -34,6 +34,7 @@ rule calibrate_task:
     threads: workflow.cores
     resources:
         gpu=plan.gpus,
+        mem_mb=plan.memory_mb,
     params:
         grading=plan.tuned,
     script:

@@ -16,6 +16,8 @@ rule build_starter:
     conda:
         ENVIRONMENT
     threads: workflow.cores
+    resources:
+        mem_mb=plan.memory_mb,
     params:
         grading=plan.grading,
     script:
@@ -35,6 +37,8 @@ rule time_against_starter:
     conda:
         ENVIRONMENT
     threads: workflow.cores
+    resources:
+        mem_mb=plan.memory_mb,
     params:
         grading=plan.grading,
     script:

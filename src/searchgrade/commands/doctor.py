@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -96,14 +95,13 @@ def main(cgroup_parent: Path | None) -> int:
         )
         healthy &= _check("cgroup without swap", lambda: _try_cgroup(parent))
     if healthy:
-        policy = Policy(describe(sys.executable), parent)
+        policy = Policy(describe(), parent)
         spec = Spec(policy, _MEMORY_BYTES, 1, _PROCESSES, 1 << 20, tmpfs_bytes={"/task/index": 1 << 20})
         for name in _TRIALS:
             healthy &= _check(name, functools.partial(_try_limit, spec, name))
     _print_capacity()
-    print(
-        "\nEvery limit can be enforced."
-        if healthy
-        else "\nThis host cannot give a reward. To measure a submission that you trust, pass --config unenforced=true."
-    )
+    if healthy:
+        print("\nEvery limit can be enforced.")
+    else:
+        print("\nThis host gives no reward. To measure a submission that you trust, set unenforced=true.")
     return int(not healthy)

@@ -33,7 +33,7 @@ def main(result: Path, role: str, round_number: int | None) -> int:
         *(table[name].to_pylist() for name in ("query_id", "doc_id", "rank")), strict=True
     ):
         escaped |= bool(_UNWRITABLE.search(query + doc))
-        # trec_eval sorts by score and breaks ties its own way, so the score given is one that keeps the ranks.
+        # trec_eval breaks ties its own way, so it is given scores that keep the ranks.
         sys.stdout.write(f"{_word(query)} Q0 {_word(doc)} {rank} {-rank} {tag}\n")
     if escaped:
         print("White space in ids was percent-encoded. Do the same in the qrels.", file=sys.stderr)

@@ -36,7 +36,7 @@ class Lines:
                     number += 1
                     text = self._checked(line, number).removeprefix("\ufeff").removesuffix("\n")
                     blank = not text or text.isspace()
-                    self.tidy &= not blank and len(text) == len(line) - 1
+                    self.tidy &= not blank and line[0] != "\ufeff"
                     if not blank:
                         yield number, text
                 self.tidy &= not zipped and file.newlines in (None, "\n")

@@ -2,6 +2,9 @@
 
 import hashlib
 import importlib
+import os
+import shutil
+import stat
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +20,8 @@ from searchgrade.datasets.verified import MANIFEST, Dataset
 from searchgrade.digests import digest_of
 from searchgrade.errors import GradingError
 from searchgrade.files import empty_folder, folder_lock
+
+_MAX_COPY_BYTES = 1 << 30
 
 
 def verify(request: Request) -> Dataset:
@@ -66,10 +71,18 @@ def _check(request: Request, folder: Path) -> Dataset:
     )
     files = checked.files | {f"validation/{name}": path for name, path in public.files.items()}
     groups = {"": files, **checked.models}
+    originals = [path for group in groups.values() for path in group.values()]
+    groups = {
+        role: {
+            name: _readable(path, folder / "copies" / role / name, bool(role)) for name, path in group.items()
+        }
+        for role, group in groups.items()
+    }
     watched = [
         *(path for group in groups.values() for path in group.values()),
         *folder.glob("*.parquet"),
         *pinned,
+        *originals,
     ]
     sha256 = {str(path): request.digest(path) for path in watched}
     return Dataset(
@@ -85,11 +98,23 @@ def _check(request: Request, folder: Path) -> Dataset:
         ),
         documents=len(checked.doc_ids),
         queries=len(queries),
-        files=_as_text(files),
-        models={role: _as_text(group) for role, group in checked.models.items()},
+        files=_as_text(groups[""]),
+        models={role: _as_text(group) for role, group in groups.items() if role},
         sha256=sha256,
         notes=located.notes + notes,
     )
+
+
+def _readable(path: Path, spare: Path, is_model: bool) -> Path:
+    """Root's submissions run as another user, and safetensors saves weights for their owner alone."""
+    status = path.stat()
+    if os.geteuid() or status.st_mode & stat.S_IROTH or (status.st_size > _MAX_COPY_BYTES and not is_model):
+        return path
+    spare.parent.mkdir(parents=True, exist_ok=True)
+    spare.parent.chmod(0o700)  # the file is mounted by itself, and stays as private as the original
+    shutil.copyfile(path, spare)
+    spare.chmod(0o644)
+    return spare
 
 
 def _as_text(files: dict[str, Path]) -> dict[str, str]:

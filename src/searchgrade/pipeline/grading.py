@@ -12,9 +12,10 @@ from pathlib import Path
 from searchgrade import bundle
 from searchgrade.datasets.request import Request
 from searchgrade.digests import digest_of
-from searchgrade.sandbox.interpreter import Interpreter
+from searchgrade.errors import GradingError
+from searchgrade.sandbox.interpreter import Interpreter, describe
 from searchgrade.settings import Settings, Stage, absolute
-from searchgrade.submissions import Submission, bundled, folder_name
+from searchgrade.submissions import Submission, bundled, folder_name, resolve
 from searchgrade.tasks import Task, task_named
 
 STEPS = ".steps"
@@ -122,3 +123,14 @@ class Grading:
     def own_steps(self) -> list[Path]:
         named = [self.step(name) for name in ("freeze", "build", "metrics", "judge")]
         return [*named, *(table.parent for table in self.measurements)]
+
+
+def gradings_for(task: str, settings: Settings) -> list[Grading]:
+    found = resolve(task, settings.submission)
+    given = {key: value for key in ("verdict", "trajectory") if (value := getattr(settings.integrity, key))}
+    if given and len(found) > 1:
+        raise GradingError(
+            "A verdict or a trajectory belongs to one submission. Give each its own in a sheet."
+        )
+    request, interpreter = Request(task, settings), describe(settings.python)
+    return [Grading(request, dataclasses.replace(one, **given), interpreter) for one in found]

@@ -1,7 +1,6 @@
 """Turning the settings into gradings, and keeping the results folder true while Snakemake works in it."""
 
 import atexit
-import dataclasses
 import os
 import shlex
 import sys
@@ -12,18 +11,15 @@ from pathlib import Path
 from typing import Any
 
 from searchgrade import locks, submissions
-from searchgrade.datasets.request import Request
 from searchgrade.datasets.verified import Dataset
 from searchgrade.errors import GradingError
 from searchgrade.pipeline import job, published
-from searchgrade.pipeline.grading import STEPS, TABLES, Grading, dataset_folder
+from searchgrade.pipeline.grading import STEPS, TABLES, Grading, dataset_folder, gradings_for
 from searchgrade.report.summary import calibration_summary, summary
-from searchgrade.sandbox.interpreter import describe
+from searchgrade.sandbox.interpreter import OWN_PYTHON
 from searchgrade.sandbox.leftovers import remove_leftovers
 from searchgrade.settings import Settings, absolute, defaults
-from searchgrade.tasks import NAMES
-
-_PYTHON = sys.executable
+from searchgrade.tasks import NAMES, task_named
 
 
 class Plan:
@@ -39,7 +35,7 @@ class Plan:
         if {"{", "}"} & set(str(self.results)):
             sys.exit(f"Error: Snakemake cannot write beneath a path with braces: {self.results}")
         os.environ[job.PARENT_VARIABLE] = str(os.getpid())
-        sys.executable = shlex.quote(_PYTHON)  # `script:` puts it into a shell command as it is
+        sys.executable = shlex.quote(OWN_PYTHON)  # `script:` puts it into a shell command as it is
 
     # Patterns for the rules' outputs and logs.
 
@@ -83,6 +79,11 @@ class Plan:
 
     def gpus(self, wildcards: Any) -> int:
         return int(self.settings.of(wildcards.task).gpu_choice is not None)
+
+    def memory_mb(self, wildcards: Any) -> int:
+        """For a scheduler. Its limit may stand in for ours, except where the grader must fit beside ours."""
+        megabytes: int = self.settings.of(wildcards.task).memory_bytes >> 20
+        return megabytes + 2048 * task_named(wildcards.task).serves
 
     def rewards(self, *tasks: str) -> Callable[[Any], list[str]]:
         return lambda _: [
@@ -140,25 +141,11 @@ class Plan:
         if task not in self._gradings:
             with self._failing_cleanly():
                 self._take_results_folder()
-                request, interpreter = Request(task, self.settings), describe(self.settings.python or _PYTHON)
-                found = [Grading(request, submission, interpreter) for submission in self._submissions(task)]
+                found = gradings_for(task, self.settings)
                 if self._is_executing:
                     self._retract_outdated(found)
                 self._gradings[task] = {grading.submission.name: grading for grading in found if grading.keys}
         return self._gradings[task]
-
-    def _submissions(self, task: str) -> list[submissions.Submission]:
-        found = submissions.resolve(task, self.settings.submission)
-        given = {
-            key: value
-            for key in ("verdict", "trajectory")
-            if (value := getattr(self.settings.integrity, key))
-        }
-        if given and len(found) > 1:
-            raise GradingError(
-                "A verdict or a trajectory belongs to one submission. Give each its own in a sheet."
-            )
-        return [dataclasses.replace(submission, **given) for submission in found]
 
     def _take_results_folder(self) -> None:
         """In place of Snakemake's lock, which a killed run would leave behind."""
@@ -226,7 +213,7 @@ class Plan:
         ]
 
     def _print_results(self) -> None:
-        """At exit, because Snakemake calls no handler when all is cached, and has more to print after one."""
+        """At exit: Snakemake calls no handler when all is cached, and prints more after one."""
         for grading in (grading for gradings in self._gradings.values() for grading in gradings.values()):
             if published.is_current(grading.folder, grading.keys["reward"]):
                 print(f"\n{summary(grading.folder)}")

@@ -15,6 +15,7 @@ LAUNCHER = "/task/launcher.py"
 CONDA = Path("/opt/conda")
 INSTALL = "sudo apt-get install bubblewrap libseccomp2"
 
+_SYSCTL = Path("/proc/sys")
 _SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
 _OPTIONAL = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime", "/sys/devices/system/cpu")
 _FOR_GPU = ("/sys/bus/pci", "/sys/devices", "/sys/module")
@@ -54,7 +55,7 @@ def _fix(complaint: str) -> str:
         ("kernel.unprivileged_userns_clone", "0", "1"),
         ("user.max_user_namespaces", "0", "10000"),
     ):
-        setting = Path("/proc/sys", name.replace(".", "/"))
+        setting = _SYSCTL / name.replace(".", "/")
         if setting.exists() and setting.read_text().strip() == blocking:
             return f"user namespaces are restricted here; allow them with: sudo sysctl -w {name}={wanted}"
     return "in a container, start it with --privileged; elsewhere, allow user namespaces or run as root."

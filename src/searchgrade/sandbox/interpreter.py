@@ -1,14 +1,18 @@
 """The Python that submissions run on: where it lives, and which packages it has."""
 
+import functools
 import json
 import os
 import shutil
 import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
 
 from searchgrade.digests import digest_of
 from searchgrade.errors import GradingError
+
+OWN_PYTHON = sys.executable
 
 # A package's RECORD holds the hash of each of its files, so it changes with any reinstall that differs.
 _DESCRIBE = """
@@ -42,7 +46,9 @@ class Interpreter:
         return sorted((named | {root.resolve() for root in named}) - {Path("/")})
 
 
-def describe(python: str) -> Interpreter:
+@functools.cache
+def describe(python: str | None = None) -> Interpreter:
+    python = python or OWN_PYTHON
     command = [shutil.which(os.path.expanduser(python)) or python, "-I", "-c", _DESCRIBE]
     try:
         output = subprocess.run(command, capture_output=True, check=True, stdin=subprocess.DEVNULL).stdout

@@ -20,6 +20,7 @@ import sys
 from typing import Any
 
 PR_SET_DUMPABLE = 4
+PR_SET_CHILD_SUBREAPER = 36
 SECCOMP_SET_MODE_FILTER = 1
 SECCOMP_FILTER_FLAG_NEW_LISTENER = 8
 
@@ -154,6 +155,8 @@ def main() -> None:
     shared = [os.open(folder, os.O_RDONLY) for folder in setup["shared"]]
     if setup["confine"]:
         shared += confine(setup)
+    elif sys.platform == "linux":
+        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
     os.umask(0o022)
     for folder in setup["folders"]:
         os.makedirs(folder, exist_ok=True)

@@ -12,7 +12,7 @@ from typing import Any
 
 from searchgrade.errors import GradingError
 from searchgrade.sandbox import bubblewrap, cgroups, hierarchy, host, launcher, syscalls
-from searchgrade.sandbox.bare import BareTree
+from searchgrade.sandbox.bare import bare_tree, kill_descendants
 from searchgrade.sandbox.enclosure import Enclosure
 from searchgrade.sandbox.logs import Log
 from searchgrade.sandbox.spec import Spec
@@ -57,7 +57,7 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
         command = [*bubblewrap.command(spec, scratch, enclosure.memory_bytes), str(python)]
         command += ["-I", "-S", bubblewrap.LAUNCHER]
     else:
-        translate = BareTree(spec, scratch).translate
+        translate = stack.enter_context(bare_tree(spec, scratch))
         command = [str(python), "-I", "-S", launcher.__file__]
     user = bubblewrap.NOBODY if enclosure.namespaces and os.geteuid() == 0 else None
 
@@ -79,12 +79,14 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
     listeners: list[int] = []
 
     def stop() -> None:
+        if enclosure.own_cgroup:
+            cgroups.kill_all(enclosure.own_cgroup.folders["memory"])
+        elif not enclosure.namespaces and process.poll() is None:
+            kill_descendants(process.pid)
         # The launcher exits when its channel closes, and the kernel then kills its whole namespace.
         channel.close()
         while listeners:
             os.close(listeners.pop())
-        if enclosure.own_cgroup:
-            cgroups.kill_all(enclosure.own_cgroup.folders["memory"])
         with suppress(subprocess.TimeoutExpired):
             process.wait(_START_SECONDS if process.stdin and process.stdin.closed else 0)
         process.kill()
