@@ -1,0 +1,193 @@
+"""The alignment protocol and its data, with tiny random encoders."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+import tiny_models
+from harness import write_beir, write_lines
+
+from searchgrade import gpu, tables
+from searchgrade.errors import GradingError, Rejection
+from searchgrade.pipeline import steps
+from searchgrade.sandbox import bubblewrap
+from searchgrade.settings import Settings
+from searchgrade.tasks.alignment import protocol
+from searchgrade.tasks.bench import Contestant
+from searchgrade.tasks.record import Record
+
+
+@pytest.fixture(scope="module")
+def models(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+    return {"backbone": tiny_models.bert(folder / "small"), "teacher": tiny_models.bert(folder / "large", 1)}
+
+
+@pytest.fixture(scope="module")
+def beir(tmp_path_factory):
+    return write_beir(tmp_path_factory.mktemp("data") / "words")
+
+
+@pytest.fixture
+def own(beir, tmp_path):
+    """A copy to change, with frozen vectors of its own."""
+    folder = shutil.copytree(beir, tmp_path / "own")
+    np.save(
+        folder / "doc.npy", np.random.default_rng(0).normal(size=(40, tiny_models.DIMENSION)).astype("f2")
+    )
+    return folder
+
+
+def call_once(grader, bench, **parts):
+    (folder := grader.folder / "call").mkdir()
+    protocol.replay(bench, Contestant("candidate", grader.submission(**parts)), Record(folder), 1, None)
+    return "".join(log.read_text() for log in (folder / "logs").iterdir())
+
+
+def test_a_better_faster_submission_is_scored_without_a_build(grader, beir, models):
+    (app := grader.submission()).joinpath("build.sh").unlink()
+    details = grader.grade("alignment", app, models, dataset=beir)
+    assert (details["reward"], details["metrics"]["accuracy"]) == (1, 1)
+    assert details["metrics"]["baseline_accuracy"] < 1
+    calls = tables.read_rows(grader.last.folder / "calls.parquet")
+    assert [call["role"] for call in calls] == ["ridge", "teacher", "candidate", "candidate"]
+
+
+def test_ridge_as_the_candidate_has_exactly_the_baselines_accuracy(grader, beir, models):
+    details = grader.grade("alignment", "ridge", models | {"max_runtime_ratio": 0.001}, dataset=beir)
+    assert details["reason"] == "runtime_gate"
+    assert details["metrics"]["accuracy"] == details["metrics"]["baseline_accuracy"]
+    rankings = tables.read_rows(grader.last.folder / "rankings.parquet")
+    ridge, candidate = (
+        [row | {"role": ""} for row in rankings if (row["role"], row["round"]) == (role, 0)]
+        for role in ("ridge", "candidate")
+    )
+    assert ridge == candidate
+
+
+def test_outputs_that_differ_are_rejected(grader, beir, models):
+    app = grader.submission(edit="import random; results[0]['score'] = random.random()")
+    assert grader.grade("alignment", app, models, dataset=beir)["reason"] == "nondeterministic"
+
+
+def test_a_leftover_process_is_rejected(grader, own, models):
+    with pytest.raises(Rejection, match="leftover_process"):
+        call_once(grader, grader.verify("alignment", models, dataset=own), run="setsid sleep 99 &")
+
+
+def test_the_candidate_sees_the_backbone_and_no_teacher_or_credential(grader, own, models, monkeypatch):
+    monkeypatch.setenv("HF_TOKEN", "swordfish")
+    look = f"ls /task/models $BACKBONE_DIR; env; ls {models['teacher']}/.. 2>/dev/null"
+    seen = call_once(grader, grader.verify("alignment", models, dataset=own), run=look)
+    assert "model.safetensors" in seen and "BACKBONE_DIR=/task/models/small" in seen
+    assert "large" not in seen and "swordfish" not in seen
+
+
+def test_only_the_bundled_teacher_gets_the_teachers_weights(grader):
+    assert steps.candidate_of(grader.grading("alignment", "teacher")).model == "teacher"
+    assert steps.candidate_of(grader.grading("alignment", grader.submission("teacher"))).model == "backbone"
+
+
+def test_a_reference_sees_no_label(grader, own, models):
+    spec = grader.verify("alignment", models, dataset=own).spec(Contestant("ridge", own), building=True)
+    assert {path for path in spec.read_only if "data" in path} == {
+        "/task/data/doc.npy",
+        "/task/data/corpus.jsonl",
+    }
+
+
+def test_a_copy_of_the_query_under_another_id_and_case_is_excluded(grader, own, models):
+    queries = [json.loads(line) for line in (own / "queries.jsonl").read_text().splitlines()]
+    copies = [{"_id": f"copy-{query['_id']}", "text": f" {query['text'].upper()}"} for query in queries]
+    (own / "corpus.jsonl").write_text(
+        (own / "corpus.jsonl").read_text() + "".join(json.dumps(c) + "\n" for c in copies)
+    )
+    np.save(own / "doc.npy", np.ones((80, tiny_models.DIMENSION), "f4"))
+    with pytest.raises(Rejection, match="is excluded"):
+        edit = "results[0]['doc_id'] = 'copy-' + lines[0]['query_id']"
+        call_once(grader, grader.verify("alignment", models, dataset=own), edit=edit)
+
+
+def test_a_query_with_the_id_of_its_answer_stays_answerable(grader, own, models):
+    write_lines(own / "queries.jsonl", ({"_id": f"d{row}", "text": f"question {row}"} for row in range(40)))
+    (own / "qrels" / "test.tsv").write_text("".join(f"d{row}\td{row}\t1\n" for row in range(40)))
+    bench = grader.verify("alignment", models, dataset=own)
+    assert len(bench.queries) == 12 and not any(query["excluded"] for query in bench.queries)
+    assert "prefix `query-`" in " ".join(bench.dataset.notes)
+
+
+@pytest.mark.parametrize(
+    ("vectors", "cause"),
+    [
+        (np.ones((39, 32), "f4"), "39 rows, but the corpus has 40"),
+        (np.where(np.arange(40)[:, None] == 17, np.nan, np.ones((40, 32), "f2")), "row 17 .* NaN"),
+        (np.ones((40, 31), "f4"), "31 dimensions, but the teacher"),
+        (np.ones(40, "f4"), "must hold rows of floats"),
+    ],
+)
+def test_bad_vectors_get_a_clear_error(grader, own, models, vectors, cause):
+    np.save(own / "doc.npy", vectors)
+    with pytest.raises(GradingError, match=cause):
+        grader.verify("alignment", models, dataset=own)
+
+
+def test_the_official_settings_are_the_contracts():
+    options = Settings.load({"dataset": "official"}).alignment
+    backbone, teacher = options.backbone.encoder_settings(True), options.teacher.encoder_settings(True)
+    assert (
+        backbone.prompt
+        == teacher.prompt
+        == "Instruct: Given a claim, find documents that refute the claim.\nQuery:"
+    )
+    assert (backbone.dtype, backbone.batch_size, backbone.attention, backbone.max_tokens) == (
+        "bfloat16",
+        32,
+        "eager",
+        512,
+    )
+    assert (teacher.dtype, teacher.batch_size, options.teacher.encoder_settings().dtype) == (
+        "bfloat16",
+        8,
+        "float32",
+    )
+    assert options.gpu.count == 1
+    assert (
+        Settings.load({"dataset": "official", "alignment": {"gpu": {"device": 1}}}).alignment.gpu.count
+        is None
+    )
+
+
+@pytest.fixture
+def two_gpus(tmp_path, monkeypatch):
+    """What the driver shows of two GPUs whose device files are numbered against their indices."""
+    (program := tmp_path / "nvidia-smi").write_text(
+        "#!/bin/sh\necho '0, GPU-a, Card A'; echo '1, GPU-b, Card B'"
+    )
+    program.chmod(0o755)
+    for uuid, minor in (("GPU-a", 1), ("GPU-b", 0)):
+        (tmp_path / uuid).mkdir()
+        (tmp_path / uuid / "information").write_text(f"GPU UUID: \t {uuid}\nDevice Minor: \t {minor}\n")
+    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
+    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setattr(gpu, "_DRIVER", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("choice", "file"),
+    [({"device": 1}, "nvidia0"), ({"device": "GPU-a"}, "nvidia1"), ({"count": 1}, "nvidia1")],
+)
+def test_only_the_chosen_gpu_enters_the_sandbox(grader, own, models, two_gpus, choice, file):
+    spec = grader.verify("alignment", models | {"gpu": choice}, dataset=own).spec(
+        Contestant("candidate", own), building=False
+    )
+    devices = {
+        word for word in bubblewrap.command(spec, grader.folder, 1 << 30) if word.startswith("/dev/nvidia")
+    }
+    assert devices == {f"/dev/{file}", "/dev/nvidiactl", "/dev/nvidia-uvm"}
+    assert json.loads(spec.environment["ENCODER_SETTINGS"])["device"] == "cuda"
+
+
+def test_a_gpu_that_is_not_there_is_an_error(grader, own, models, two_gpus):
+    with pytest.raises(GradingError, match="no GPU '5'"):
+        grader.verify("alignment", models | {"gpu": {"device": 5}}, dataset=own)

@@ -1,0 +1,122 @@
+"""Hosts that cannot enforce the limits, and hosts that are busy or full."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import psutil
+import pytest
+from harness import searchgrade
+
+from searchgrade.errors import GradingError
+from searchgrade.pipeline.disturbance import disturbances
+from searchgrade.report.summary import summary
+from searchgrade.sandbox import bubblewrap, cgroups, hierarchy, host
+from searchgrade.sandbox.spec import Unenforceable
+
+needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs a mount namespace")
+
+
+def with_mounts(script, command, **options):
+    """Runs the command in a mount namespace of its own, which the script has changed."""
+    wrapper = ["unshare", "--mount", "sh", "-c", f'{script} && exec "$@"', "sh"]
+    return subprocess.run([*wrapper, *command], capture_output=True, text=True, **options)
+
+
+@pytest.fixture
+def no_bubblewrap(monkeypatch):
+    monkeypatch.setattr(
+        bubblewrap.shutil, "which", lambda name, which=shutil.which: None if name == "bwrap" else which(name)
+    )
+    bubblewrap.require_bubblewrap.cache_clear()
+
+
+def test_doctor_tries_every_limit():
+    run = searchgrade("doctor")
+    assert run.returncode == 0 and "ok    memory limit" in run.stdout and "FAIL" not in run.stdout
+
+
+@needs_root
+def test_doctor_names_the_fix_for_a_read_only_cgroup_tree():
+    script = "for tree in $(findmnt -rno TARGET -t cgroup,cgroup2); do mount -o remount,bind,ro $tree; done"
+    run = with_mounts(script, [sys.executable, "-c", "from searchgrade.cli import main; main()", "doctor"])
+    assert run.returncode == 1 and "read-only" in run.stdout and "--privileged" in run.stdout
+
+
+def test_ubuntus_restriction_is_recognised(tmp_path, monkeypatch):
+    (tmp_path / "kernel").mkdir()
+    (tmp_path / "kernel" / "apparmor_restrict_unprivileged_userns").write_text("1\n")
+    monkeypatch.setattr(bubblewrap, "_SYSCTL", tmp_path)
+    assert "sysctl -w kernel.apparmor_restrict_unprivileged_userns=0" in bubblewrap._fix("Permission denied")
+
+
+def test_swap_that_is_not_accounted_is_an_obstacle(tmp_path, monkeypatch):
+    monkeypatch.setattr(hierarchy, "has_swap", lambda: True)
+    with pytest.raises(Unenforceable, match="swapoff"):
+        cgroups.CgroupV2({"memory": tmp_path, "pids": tmp_path}).restrict(1 << 20, 8)
+
+
+def test_without_a_sandbox_there_is_no_reward(grader, no_bubblewrap):
+    with pytest.raises(Unenforceable, match="apt-get install bubblewrap"):
+        grader.grade("dense", grader.submission())
+
+
+@pytest.mark.parametrize(("task", "metric"), [("dense", "accuracy"), ("sparse", "recall_at_100")])
+def test_unenforced_measures_without_the_missing_limits_and_gives_no_reward(
+    grader, no_bubblewrap, task, metric
+):
+    details = grader.grade(task, "tuned", unenforced=True, cgroup_parent="/nowhere")
+    assert not psutil.Process().children() and not [
+        p for p in psutil.process_iter(["cmdline"]) if "searchgrade-unenforced" in str(p.info)
+    ]
+    assert (details["status"], details["reward"], details["metrics"][metric]) == ("unenforced", None, 1)
+    assert len(details["limits"]["run"]["unenforced"]) == 2
+    assert "UNENFORCED" in summary(grader.last.folder) and not list(grader.last.folder.glob("reward.*"))
+
+
+def test_another_system_than_linux_is_named(monkeypatch, no_bubblewrap):
+    monkeypatch.setattr(bubblewrap, "IS_LINUX", False)
+    with pytest.raises(Unenforceable, match="need Linux"):
+        bubblewrap.require_bubblewrap()
+
+
+@needs_root
+def test_private_data_is_copied_if_small_and_else_is_our_error(grader, monkeypatch):
+    folder = Path(grader.verify("sparse", seed=4).dataset.files["corpus.jsonl"]).parent
+    (folder / "corpus.jsonl").chmod(0o600)
+    assert grader.grade("sparse", grader.submission(), dataset=folder)["status"] == "scored"
+    monkeypatch.setattr("searchgrade.datasets.verify._MAX_COPY_BYTES", 0)
+    with pytest.raises(GradingError, match="chmod"):
+        grader.grade("sparse", grader.submission(), {"queries": 5}, dataset=folder)
+
+
+@needs_root
+def test_a_full_disk_is_named_and_is_not_the_submissions_fault(grader):
+    grader.results.mkdir()
+    command = grader.command(
+        "reward_dense", grader.submission(build="head -c 9000000 /dev/zero > $DIR/index")
+    )
+    run = with_mounts(f"mount -t tmpfs -o size=2m none '{grader.results}'", command, cwd=grader.folder)
+    assert run.returncode and "The disk is full" in run.stderr and "reward" not in run.stdout
+
+
+def test_a_busy_cpu_is_pointed_out(grader):
+    with subprocess.Popen(
+        ["taskset", "-c", str(host.usable_cpus()[-1]), "sh", "-c", "while :; do :; done"]
+    ) as hog:
+        try:
+            details = grader.grade("dense", grader.submission(run="sleep 0.3"))
+        finally:
+            hog.kill()
+    assert "During the timed calls, other processes" in " ".join(details["disturbances"])
+
+
+def test_steal_and_a_cached_corpus_are_pointed_out_and_a_quiet_run_is_not():
+    quiet = {"seconds": 10, "steal_seconds": 0.01, "foreign_cpu_seconds": 0.02, "load": 1}
+    assert disturbances([quiet], [[quiet]], [{}], True) == []
+    stolen, cached = disturbances(
+        [quiet], [[quiet | {"steal_seconds": 2}]], [{"corpus_cached_bytes": 1 << 30}], True
+    )
+    assert "hypervisor took 20%" in stolen and "page cache" in cached
