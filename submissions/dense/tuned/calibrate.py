@@ -12,7 +12,7 @@ NOISE = 0.6
 # The shares of these neighbours that each stage may lose. Ranks 4 to 8 are harder to find than the graded
 # ones, so a real query loses several times less.
 LOST_TO_LISTS = 0.003
-LOST_TO_CANDIDATES = 0.015
+LOST_TO_CANDIDATES = 0.018
 LOST_TO_STOPPING = 0.0005
 # Searching less than this would save next to no time, and leave no margin for queries unlike ours.
 FEWEST_SCANNED_ROWS, FEWEST_CANDIDATES = 100_000, 300
