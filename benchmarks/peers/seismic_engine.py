@@ -16,7 +16,8 @@ import numpy as np
 import orjson
 import seismic
 
-# Whole lists of the rarer terms, in blocks of about 20. Seismic's defaults need far more than 8 GiB here.
+# Whole lists of the rarer terms, in blocks of about 20. The index takes about 110 bytes a posting, so
+# Seismic's default of 3,500 postings a term would not fit in 8 GiB.
 BUILD_SETTINGS = {"n_postings": 1500, "max_fraction": 6.0, "centroid_fraction": 0.05, "summary_energy": 0.4}
 
 
@@ -49,7 +50,7 @@ def build(corpus: Path, folder: Path) -> None:
 
 def search(folder: Path, queries: Path, output: Path, query_cut: int, heap_factor: float) -> None:
     """Prints, as its last line, the seconds spent inside Seismic's search calls."""
-    index = seismic.SeismicIndexRaw.load(str(folder / "lists.index.seismic"))
+    index = seismic.SeismicIndexRaw.load(str(folder / "lists"))
     names = orjson.loads((folder / "names.json").read_bytes())
     numbers = {name: term for term, name in enumerate(names["terms"])}
     weights = np.array(names["weights"], np.float32)

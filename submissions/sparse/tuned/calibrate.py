@@ -14,34 +14,40 @@ _TOP_OVERLAP, _MARGIN = 0.95, 3
 _UNCLEAR_SHARE = 0.15
 # The chance that such a query keeps its relevant document, if that lies at rank r with odds of 1 / r.
 _DEEP_OVERLAP = 0.95
+# A few public queries foretell few hidden ones, of which a single miss may break the recall gate.
+_FEW_SAMPLES_OVERLAP = 0.99
 _MIN_SAMPLES, _MAX_SAMPLES = 100, 1000
 
 
 def choose_depth(index: Index, public: Queries | None) -> dict[str, float]:
     """The arguments for `engine.search`."""
-    enough = public is not None and len(public) >= _MIN_SAMPLES
-    samples = public[:_MAX_SAMPLES] if public is not None and enough else _invented(index)
-    truth = rank(index, samples, EXACT)
-    # Invented queries say nothing of how far real leaders stand out, so then every query counts as unclear.
-    unclear = np.argsort(truth.lead())[: round(len(samples) * (_UNCLEAR_SHARE if enough else 1))]
-    deep_budget = EXACT
-    for budget in _budgets(index, samples):
-        found = _found(truth, unclear, rank(index, samples[unclear], budget), RESULTS)
-        if np.average(found[:, 1:], axis=1, weights=1 / np.arange(2, RESULTS + 1)).mean() >= _DEEP_OVERLAP:
-            deep_budget = budget
-            break
+    if public is None or len(public) < _MIN_SAMPLES:
+        # Too few to tell how far a leader stands out, so every query counts as unclear.
+        checks = (_invented(index), _DEEP_OVERLAP), (public, _FEW_SAMPLES_OVERLAP)
+        budgets = [_deep_budget(index, samples, overlap) for samples, overlap in checks if samples]
+        budget = EXACT if EXACT in budgets else max(budgets, default=EXACT)
+        return {"budget": budget, "deep_budget": budget, "clear_lead": 0}
 
+    samples = public[:_MAX_SAMPLES]
+    truth = rank(index, samples, EXACT)
+    unclear = np.argsort(truth.lead())[: round(len(samples) * _UNCLEAR_SHARE)]
+    deep_budget = _deep_budget(index, samples[unclear], _DEEP_OVERLAP)
     for budget in _budgets(index, samples):
-        if not enough and (deep_budget == EXACT or budget < deep_budget):
-            continue
         clear_lead = float(np.quantile(rank(index, samples, budget).lead(), _UNCLEAR_SHARE))
         deeper = deep_budget if deep_budget == EXACT else max(budget, deep_budget)
-        overlaps = _found(truth, slice(None), search(index, samples, budget, deeper, clear_lead), 10).mean(
-            axis=1
-        )
+        overlaps = _found(truth, search(index, samples, budget, deeper, clear_lead), 10).mean(axis=1)
         if overlaps.mean() - _MARGIN * overlaps.std() / np.sqrt(len(samples)) >= _TOP_OVERLAP:
             return {"budget": budget, "deep_budget": deeper, "clear_lead": clear_lead}
     return {"budget": EXACT, "deep_budget": EXACT, "clear_lead": 0}
+
+
+def _deep_budget(index: Index, samples: Queries, overlap: float) -> int:
+    truth = rank(index, samples, EXACT)
+    for budget in _budgets(index, samples):
+        found = _found(truth, rank(index, samples, budget), RESULTS)
+        if np.average(found[:, 1:], axis=1, weights=1 / np.arange(2, RESULTS + 1)).mean() >= overlap:
+            return budget
+    return EXACT
 
 
 def _budgets(index: Index, samples: Queries) -> Iterator[int]:
@@ -53,10 +59,10 @@ def _budgets(index: Index, samples: Queries) -> Iterator[int]:
         budget = int(budget * 1.05)
 
 
-def _found(truth: Ranking, places: np.ndarray | slice, ranking: Ranking, depth: int) -> np.ndarray:
-    """Whether each of the exact top `depth` of these queries, if there are so many, is in the ranking's."""
-    same = truth.rows[places, :depth, None] == ranking.rows[:, None, :depth]
-    return same.any(axis=2) | (truth.scores[places, :depth] == 0)
+def _found(truth: Ranking, ranking: Ranking, depth: int) -> np.ndarray:
+    """Whether each of the exact top `depth` of each query, if there are so many, is in the ranking's."""
+    same = truth.rows[:, :depth, None] == ranking.rows[:, None, :depth]
+    return same.any(axis=2) | (truth.scores[:, :depth] == 0)
 
 
 def _invented(index: Index) -> Queries:

@@ -37,9 +37,13 @@ def write_results(path: str, index: Index, query_ids: list[str], ranking: Rankin
                 used["id"] = index.ids.take(ranking.rows[chunk])
             used["whole"] = whole_text.take(whole[chunk])
             used["high"], used["low"] = four_digits.take(high[chunk]), four_digits.take(low[chunk])
-            parts = []
+            parts: list[bytes | memoryview] = []
             for query_id, text, end in zip(query_ids[chunk], texts, ends[chunk], strict=False):
-                parts += [b'{"query_id":%s,"results":[' % json.dumps(query_id).encode(), text[:end], b"]}\n"]
+                parts += [
+                    b'{"query_id":%s,"results":[' % json.dumps(query_id).encode(),
+                    text.data[:end],
+                    b"]}\n",
+                ]
             file.write(_with_long_ids(b"".join(parts), index.long_ids))
 
 
