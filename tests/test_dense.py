@@ -93,6 +93,9 @@ def test_a_hung_call_loses_one_query_and_the_service_answers_the_next(grader):
         ("line 1: 'nobody' is an unknown id", {"edit": "results[2]['doc_id'] = 'nobody'"}),
         ("line 1: there are 2 results", {"edit": "results.pop()"}),
         ("line 1: this is not JSON", {"edit": "results[2]['score'] = float('nan')"}),
+        ("True for `score`", {"edit": "results[0]['score'] = True"}),
+        ("'1' for `score`", {"edit": "results[0]['score'] = '1'"}),
+        ("line 1: there are 4 results", {"edit": "results.append(results[0])"}),
         ("line 1: the score increases", {"edit": "results.reverse()"}),
         ("line 2: there are only 1 queries", {"edit": "lines *= 2"}),
         ("symbolic link", {"answer": "ln -s /etc/passwd $OUT"}),
@@ -109,6 +112,12 @@ def test_bad_output_is_named(grader, cause, parts):
     details = grade(grader, **parts)
     assert (details["reason"], details["metrics"]["accuracy"]) == ("quality_gate", 0)
     assert cause in details["message"]
+
+
+def test_one_slow_call_in_twenty_is_not_the_p95(grader):
+    details = grade(grader, {"queries": 20}, run=f"{SECOND_CALL} sleep 0.4")
+    durations = sorted(call["seconds"] for call in tables.read_rows(grader.last.folder / "calls.parquet"))
+    assert details["metrics"]["p95_seconds"] == durations[18] and durations[19] >= 0.4
 
 
 def test_a_mess_in_the_output_folder_loses_only_its_own_query(grader):

@@ -35,7 +35,7 @@ def file(tmp_path_factory):
         "\ufeffQuery-ID\tDoc-ID\tScore\r\n\r\n1\tд7\t2\r\n1\t8\t0\r\n\t\t\r\nq2\t8\t1\r\n",
         "# judged in May\n1 0 д7 2\n1  0  8  0\nq2\tQ0\t8\t1\n",
         'Labels of round 2\n\nscore;"query id";doc_id;note\n2,0;1;д7;sure\n0;1;8;\n1;"q2";8;\n',
-        "qid,docid,relevance,,\r1, д7, 2.0,,\r1,8,0,,\rq2,8,1,,\rq2,8,1,,\r",
+        "qid,docid,relevance,,\r1, д7, 2.000000e+00,,\r1,8,0,,\rq2,8,1,,\rq2,8,1,,\r",
     ],
 )
 def test_qrels_in_any_usual_form(file, text):

@@ -61,6 +61,12 @@ def test_a_fault_is_rejected(grader, reason, parts):
     assert (details["reason"], details["reward"]) == (reason, 0)
 
 
+def test_the_submitted_order_stands_for_scores_a_billionth_apart(grader):
+    close = "for line in lines:\n for rank, hit in enumerate(line['results']): hit['score'] = 1 - rank * 1e-9"
+    metrics = grade(grader, edit=close)["metrics"]
+    assert metrics["ndcg_at_10"] == metrics["starter_ndcg_at_10"]
+
+
 def test_a_failed_call_keeps_its_diagnostics(grader):
     details = grade(grader, {"timeout_seconds": 1}, run="echo stuck >&2; exec sleep 99")
     assert details["reason"] == "timeout" and "stuck" in details["failed_calls"][0]["stderr"]

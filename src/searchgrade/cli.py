@@ -44,7 +44,7 @@ def main() -> None:
         from searchgrade.bundle import SNAKEFILE
 
         os.execv(
-            sys.executable, [sys.executable, "-m", "snakemake", "--snakefile", str(SNAKEFILE), *sys.argv[2:]]
+            sys.executable, [sys.executable, "-Pm", "snakemake", "--snakefile", str(SNAKEFILE), *sys.argv[2:]]
         )
     arguments = vars(_parser().parse_args())
     command = importlib.import_module(f"searchgrade.commands.{arguments.pop('command')}")

@@ -1,5 +1,6 @@
 """Relevance labels: qrels in BEIR's or TREC's form, and ground_truth.jsonl."""
 
+import csv
 import re
 from pathlib import Path
 
@@ -17,8 +18,8 @@ _COLUMNS = {
     "document": ("corpusid", "docid", "documentid", "docno", "doc", "document", "pid"),
     "grade": ("score", "relevance", "rel", "grade", "label", "judgment"),
 }
-# Not 1,000 or 1.000, which may be a thousand.
-_GRADE = re.compile(r"([+-]?[0-9]{1,4})(?:[.,]00?)?")
+# Also as a float is written, but not 1,000 or 1.000, which may be a thousand.
+_GRADE = re.compile(r"([+-]?[0-9]{1,4})(?:[.,](?!000$)0+)?(?:[eE][+-]?0+)?")
 _MAX_TITLE_LINES = 20
 
 
@@ -89,9 +90,11 @@ def _is_comment(line: str) -> bool:
 
 
 def write_qrels(path: Path, labels: Labels) -> None:
-    rows = (f"{query}\t{doc}\t{grade}\n" for query, grades in labels.items() for doc, grade in grades.items())
     path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text("query-id\tdoc-id\tscore\n" + "".join(rows), encoding="utf-8")
+    with path.open("w", encoding="utf-8", newline="") as file:
+        writer = csv.writer(file, delimiter="\t", lineterminator="\n")
+        writer.writerow(("query-id", "doc-id", "score"))
+        writer.writerows((query, *label) for query, grades in labels.items() for label in grades.items())
 
 
 def ground_truth(path: Path) -> Records:

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from searchgrade import bundle, tables
 from searchgrade.datasets.verified import Dataset
 from searchgrade.digests import digest_of
-from searchgrade.errors import Reason, Rejection
+from searchgrade.errors import GradingError, Reason, Rejection
 from searchgrade.files import write_atomically
 from searchgrade.pipeline import published
 from searchgrade.pipeline.disturbance import disturbances
@@ -84,6 +84,8 @@ def _details(grading: Grading) -> dict[str, Any]:
         [tables.read_header(path) for path in sources],
         map(tables.read_rows, sources),
     )
+    if any(header["data"] != dataset.digest for header in headers):
+        raise GradingError(f"{grading.folder} was measured on an earlier state of the data. Delete it.")
     calls = [call for rows in rounds for call in rows]
     metrics = tables.open_table(grading.table("metrics")).read()
     means = metrics.filter(pc.is_null(metrics["query_id"])).to_pylist()

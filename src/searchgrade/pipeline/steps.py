@@ -5,6 +5,7 @@ The submission's fault is a result, so it is handed on in the tables' headers. A
 
 import dataclasses
 import os
+import sys
 from collections.abc import Callable
 from pathlib import Path
 
@@ -36,6 +37,7 @@ def verify_assets(grading: Grading) -> None:
         f"{dataset.documents:,} documents, {dataset.queries:,} {dataset.split} queries.",
         *dataset.notes,
         sep="\n",
+        file=sys.stderr,
     )
 
 
@@ -87,6 +89,7 @@ def _record(
     grading: Grading, after: str, folder: Path, work: Callable[[Bench, Record], None]
 ) -> tuple[Record, Rejection | None]:
     bench, record = bench_for(grading), Record(empty_folder(folder))
+    record.header["data"] = bench.dataset.digest
     if rejection := rejection_in(tables.read_header(grading.table(after))):
         return record, rejection
     try:
