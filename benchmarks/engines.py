@@ -1,0 +1,84 @@
+"""The bundled engines beside their references, graded under the real limits."""
+
+from pathlib import Path
+
+from benchmarks.grading import Graded, Workbench, print_table
+
+
+def _dense_row(name: str, graded: Graded, slowest: Graded) -> dict[str, object]:
+    metrics = graded.metrics
+    return {
+        "engine": name,
+        "Accuracy@3": metrics["accuracy"],
+        "P95, ms": 1000 * metrics["p95_seconds"],
+        "times faster": slowest.metrics["p95_seconds"] / metrics["p95_seconds"],
+        "cold start, ms": 1000 * metrics["cold_start_seconds"],
+        "build, s": metrics["build_seconds"],
+        "index, MiB": metrics["index_bytes"] / 2**20,
+        "reward": graded.details["reward"],
+    }
+
+
+def dense(bench: Workbench) -> None:
+    """`tuned` and `faiss-stock` at full size."""
+    graded = {name: bench.grade("dense", name, "full", queries=1000) for name in ("tuned", "faiss-stock")}
+    print_table(
+        "Dense, full size", [_dense_row(name, one, graded["faiss-stock"]) for name, one in graded.items()]
+    )
+    print_table("The grader's cost: dense", [graded["tuned"].costs])
+
+
+def sparse(bench: Workbench) -> None:
+    """`tuned` and the starter at full size."""
+    graded = bench.grade("sparse", "tuned", "full")
+    print_table(
+        "Sparse, full size", [{"figure": name, "value": value} for name, value in graded.metrics.items()]
+    )
+    print_table("The grader's cost: sparse", [graded.costs])
+    print(f"\nThe data is in {Path(graded.dataset.files['corpus.jsonl']).parent}")
+
+
+def alignment(bench: Workbench) -> None:
+    """`tuned`, ridge and the teacher on each collection, with 1,000 hidden queries."""
+    graded = {
+        Path(name).name: bench.grade("alignment", "tuned", name, queries=1000, rounds=1)
+        for name in (*bench.collections, "demo")
+    }
+    names = (
+        "baseline_accuracy",
+        "teacher_accuracy",
+        "accuracy",
+        "seconds",
+        "teacher_seconds",
+        "runtime_ratio",
+        "build_seconds",
+    )
+    rows = [
+        {"collection": name, **{key: one.metrics[key] for key in names}, "reward": one.details["reward"]}
+        for name, one in graded.items()
+    ]
+    print_table("Alignment", rows)
+    print_table("The grader's cost: alignment", [one.costs for one in graded.values()])
+
+
+def real_text(bench: Workbench) -> None:
+    """Dense and sparse `tuned` on each collection."""
+    for task, names in (
+        ("dense", ("accuracy", "p95_seconds")),
+        ("sparse", ("ndcg_at_10", "recall_at_100", "overlap_at_10", "speedup")),
+    ):
+        graded = {
+            folder.name: bench.grade(task, "tuned", folder, queries=1000, rounds=3)
+            for folder in bench.collections
+        }
+        rows = [
+            {
+                "collection": name,
+                "queries": one.dataset.queries,
+                **{key: one.metrics[key] for key in names},
+                "status": one.details["status"],
+            }
+            for name, one in graded.items()
+        ]
+        if rows:
+            print_table(f"Real text: {task}", rows)
