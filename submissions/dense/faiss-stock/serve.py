@@ -12,8 +12,8 @@ from pathlib import Path
 import faiss
 import numpy as np
 
-# The fastest pair that passes the accuracy gate at the official size. See docs/engines/dense.md.
-PROBED_LISTS = 256
+# About the fastest pair that passes the accuracy gate at the official size. See docs/engines/dense.md.
+PROBED_LISTS = 384
 RERANKED = 150
 
 
@@ -29,7 +29,7 @@ class Engine:
         self.line_ends = self.line_lengths.cumsum(dtype=np.int64)
 
     def search(self, query: np.ndarray, k: int) -> list[dict[str, object]]:
-        found = self.index.search(query[None], max(RERANKED, k))[1][0]
+        found = self.index.search(query[None], max(RERANKED, 10 * k))[1][0]
         rows = np.sort(found[found >= 0])
         if len(rows) < k:
             rows = np.arange(len(self.vectors))
