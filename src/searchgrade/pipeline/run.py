@@ -99,7 +99,7 @@ class Run:
         """For `onstart`: a reward that is to be made again must not outlast a step that then fails."""
         for scheduled in self._workflow.dag.needrun_jobs():
             if scheduled.name == "reward":
-                published.retract(self.grading(scheduled.wildcards).folder)
+                published.retract(Path(scheduled.output[0]).parent)
 
     @property
     def calibrations(self) -> list[Path]:
