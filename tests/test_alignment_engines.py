@@ -156,7 +156,7 @@ def tuned(tmp_path_factory, models):
 
 def test_tuned_finds_the_answers_without_torch_and_repeats(tuned, tmp_path):
     bench, _, hidden = tuned
-    first = bench.run(hidden, 5, fresh={"PYTHONHASHSEED": "1", "OMP_NUM_THREADS": "1"})
+    first = bench.run(hidden, 5, fresh={"PYTHONHASHSEED": "1"})
     home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
     second = bench.run(hidden, 5, fresh={"PYTHONHASHSEED": "2", "PYTHONPROFILEIMPORTTIME": "1", **home})
     assert first == second
