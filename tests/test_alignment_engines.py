@@ -229,10 +229,9 @@ def test_the_ablation_reports_three_accuracies(tuned, models, capsys):
 
 def test_the_demo_collection_is_unambiguous_and_repeats(tmp_path, monkeypatch):
     monkeypatch.setattr(docstrings, "PACKAGES", ("huggingface_hub",))
-    monkeypatch.setattr(docstrings, "DOCUMENTS", 100)
     names = ("corpus.jsonl", "queries.jsonl", "qrels/test.tsv")
     for copy in "ab":
-        docstrings.write_beir(tmp_path / copy)
+        docstrings.write_beir(tmp_path / copy, 100)
     first, second = ([(tmp_path / copy / name).read_text().splitlines() for name in names] for copy in "ab")
     assert first == second
     corpus, queries = ({r["_id"]: r["text"] for r in map(json.loads, lines)} for lines in first[:2])

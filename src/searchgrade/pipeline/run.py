@@ -35,6 +35,8 @@ class Run:
         if {"{", "}"} & set(str(self.results)):
             sys.exit(f"Error: Snakemake cannot write beneath a path with braces: {self.results}")
         os.environ[job.PARENT_VARIABLE] = str(os.getpid())
+        if not sys.stderr.isatty():  # in a log, each redrawing of a progress bar stays
+            os.environ.setdefault("TQDM_MININTERVAL", "20")
         sys.executable = shlex.quote(OWN_PYTHON)  # `script:` puts it into a shell command as it is
 
     @property

@@ -17,7 +17,6 @@ from searchgrade.portable.exclusion import normalise
 
 # Not torch, whose files differ between its CPU and CUDA builds.
 PACKAGES = ("numpy", "scipy", "pandas", "huggingface_hub")
-DOCUMENTS = 1200
 SUMMARY_WORDS = range(5, 31)
 MIN_BODY_WORDS = 30
 # Longer bodies go on with parameters and examples, which would double the time that the demo takes.
@@ -25,11 +24,11 @@ MAX_BODY_WORDS = 80
 UNDERLINE = re.compile(r"^\s*[-=~]{3,}\s*$", re.MULTILINE)
 
 
-def write_beir(folder: Path) -> None:
+def write_beir(folder: Path, most_documents: int) -> None:
     """Writes corpus.jsonl, queries.jsonl and qrels/test.tsv, with one query for each document."""
     pairs = _unambiguous([pair for package in PACKAGES for pair in _pairs(package)])
     # Choosing and ordering by digest mixes the packages, and ties no query's place to its document's.
-    pairs = sorted(pairs, key=lambda pair: _id("d", pair[1]))[:DOCUMENTS]
+    pairs = sorted(pairs, key=lambda pair: _id("d", pair[1]))[:most_documents]
     write_jsonl(folder / "corpus.jsonl", ({"_id": _id("d", body), "text": body} for _, body in pairs))
     pairs.sort(key=lambda pair: _id("q", pair[0]))
     write_jsonl(folder / "queries.jsonl", ({"_id": _id("q", line), "text": line} for line, _ in pairs))

@@ -17,16 +17,18 @@ from searchgrade.datasets.text import find
 from searchgrade.datasets.usable import counted
 from searchgrade.datasets.writers import write_jsonl
 
+DOCUMENTS = {"demo": 1200, "full": 8674}
+
 
 def generated(request: Request) -> Located:
     """`full` has as many documents as the official corpus, or as many as the packages give."""
-    count = docstrings.DOCUMENTS if request.settings.dataset == "demo" else OFFICIAL_DOCUMENTS
+    count = DOCUMENTS[request.settings.dataset]
     recipe = (
         count,
         [version(name) for name in docstrings.PACKAGES],
         bundle.code_digest("datasets/alignment/docstrings.py"),
     )
-    folder = request.derived("docstrings", recipe, lambda out: docstrings.write_beir(out))
+    folder = request.derived("docstrings", recipe, lambda out: docstrings.write_beir(out, count))
     located = imported(request, folder)
     note = "The text is real: docstrings of the installed packages, each summary line a query for its body."
     return dataclasses.replace(located, notes=[note, *located.notes])
@@ -77,5 +79,4 @@ def imported(request: Request, folder: Path) -> Located:
     return Located(folder, splits / "validation", splits / "hidden", notes, vectors)
 
 
-OFFICIAL_DOCUMENTS = 8674
 LAYOUT = Layout(generated, imported, check)
