@@ -84,7 +84,7 @@ def _rows(folder: Path) -> Iterator[tuple[str, str, str]]:
         shared = np.mean([share for _, share in overlaps(run, truth, list(queries), 10)])
         yield (
             f"{budget:,} postings, {keep} rescored: Recall@100, exact top 10",
-            f"about {recall}, {overlap} or less",
+            f"about {recall}, {overlap}",
             f"{means(MEASURES, all_labels, run)['recall']:.3f}, {shared:.3f}",
         )
 
