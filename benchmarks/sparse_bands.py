@@ -13,7 +13,7 @@ import orjson
 
 from searchgrade.datasets.labels import read_qrels
 from searchgrade.datasets.sparse.layout import DEPTH, Corpus, ExactSearch
-from searchgrade.tasks.quality import means, overlaps
+from searchgrade.quality import means, overlaps
 
 MEASURES = {"ndcg": "nDCG@10", "recall": "R@100"}
 # Postings read and documents rescored by the plain method below, with the Recall@100 and the share of the

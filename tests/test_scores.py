@@ -8,10 +8,10 @@ from harness import SHARED_DATA
 from hypothesis import given
 from hypothesis import strategies as st
 
+from searchgrade import quality
 from searchgrade.datasets.labels import read_qrels
 from searchgrade.errors import GradingError
 from searchgrade.settings import Settings
-from searchgrade.tasks import quality
 from searchgrade.tasks.alignment import score as alignment
 from searchgrade.tasks.dense import score as dense
 from searchgrade.tasks.scoring import Measured

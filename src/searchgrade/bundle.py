@@ -23,12 +23,12 @@ def code_digest(*patterns: str, without: tuple[str, ...] = ()) -> str:
 
 
 def data_code(task: str) -> str:
-    return code_digest("datasets/*.py", f"datasets/{task}/*.py", "portable/*.py")
+    return code_digest("datasets/*.py", f"datasets/{task}/*.py", "portable/*.py", "quality.py")
 
 
 def measuring_code() -> str:
     """All that can change a measurement. A new file counts unless it is named here."""
-    after = ("tasks/*/score.py", "tasks/scoring.py", "pipeline/reward.py", "integrity.py")
+    after = ("tasks/*/score.py", "tasks/scoring.py", "pipeline/reward.py", "integrity.py", "quality.py")
     return code_digest("**/*.py", without=(*after, "report/*.py", "commands/*.py", "datasets/**/*.py"))
 
 

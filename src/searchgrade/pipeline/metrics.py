@@ -7,10 +7,10 @@ from pathlib import Path
 
 import pyarrow as pa
 
-from searchgrade import tables
+from searchgrade import quality, tables
 from searchgrade.pipeline.grading import Grading
 from searchgrade.pipeline.steps import bench_for
-from searchgrade.tasks import CANDIDATE, quality
+from searchgrade.tasks import CANDIDATE
 
 _OVERLAP_DEPTHS = (10, 100)
 

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
+from searchgrade import quality
 from searchgrade.digests import digest_of
 from searchgrade.errors import Reason, Rejection
 from searchgrade.files import empty_folder
@@ -12,7 +13,7 @@ from searchgrade.progress import elapsed
 from searchgrade.sandbox.host import timing_lock
 from searchgrade.sandbox.session import open_sandbox
 from searchgrade.sandbox.spec import INBOX
-from searchgrade.tasks import CANDIDATE, quality
+from searchgrade.tasks import CANDIDATE
 from searchgrade.tasks.bench import OUTPUT, Bench, Contestant
 from searchgrade.tasks.build import build_reference, reference_failed
 from searchgrade.tasks.faults import fault_of

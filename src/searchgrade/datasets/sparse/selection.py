@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tqdm import tqdm
 
 from searchgrade.errors import GradingError
-from searchgrade.tasks.quality import means
+from searchgrade.quality import means
 
 # With the benchmark's gate of 0.89, a split never falls below 0.90 and aims at 0.91.
 _NDCG_MARGIN = 0.01

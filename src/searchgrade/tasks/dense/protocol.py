@@ -9,13 +9,14 @@ import numpy as np
 import orjson
 from tqdm import tqdm
 
+from searchgrade import quality
 from searchgrade.datasets.dense.layout import exact_top
 from searchgrade.digests import digest_of
 from searchgrade.errors import GradingError, Reason, Rejection
 from searchgrade.sandbox.host import timing_lock
 from searchgrade.sandbox.session import Sandbox, open_sandbox
 from searchgrade.sandbox.spec import INBOX
-from searchgrade.tasks import CANDIDATE, INDEX, quality
+from searchgrade.tasks import CANDIDATE, INDEX
 from searchgrade.tasks.bench import OUTPUT, Bench, Contestant
 from searchgrade.tasks.build import ARCHIVE, index_entries, prepare_page_cache
 from searchgrade.tasks.faults import fault_of, out_of_memory
