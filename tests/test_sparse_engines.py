@@ -21,7 +21,7 @@ ENVIRONMENT = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
-PRUNED = {"budget": 800, "deep_budget": 1600, "clear_lead": 1.2}
+PRUNED = {"budget": 800, "widening": 2, "clear_lead": 1.2}
 both_engines = pytest.mark.parametrize("engine", ["starter", "tuned"])
 
 

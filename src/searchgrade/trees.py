@@ -89,7 +89,9 @@ def copy(root: Path, entries: Iterable[Entry], target: Path) -> None:
         if entry.is_folder:
             path.mkdir()
         else:
-            shutil.copyfile(root / entry.path, path)
+            # Large writes leave large pages in the cache, as reading the file back later would.
+            with (root / entry.path).open("rb") as source, path.open("wb") as copied:
+                shutil.copyfileobj(source, copied, 8 << 20)
         path.chmod(0o755 if entry.is_folder or entry.is_executable else 0o644)
         if entry.size >= 1 << 20:
             with path.open("rb") as file:

@@ -148,12 +148,12 @@ def enclosing_limit(parent: Path | None) -> Cgroup | None:
     return min(limited)[2] if limited else None
 
 
-def kill_all(folder: Path) -> None:
+def kill_all(folder: Path, spare: int | None = None) -> None:
     deadline = time.monotonic() + _DRAIN_SECONDS
-    while pids := (folder / "cgroup.procs").read_text().split():
+    while pids := set(map(int, (folder / "cgroup.procs").read_text().split())) - {spare}:
         if time.monotonic() > deadline:
             raise GradingError(f"Processes in {folder} outlive SIGKILL. Look for a stuck disk or driver.")
-        for pid in filter(None, map(int, pids)):  # 0 stands for a process in another namespace
+        for pid in filter(None, pids):  # 0 stands for a process in another namespace
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
         time.sleep(0.001)

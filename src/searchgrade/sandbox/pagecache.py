@@ -1,13 +1,16 @@
-"""Dropping a file from the page cache. Pages that someone else loaded would be free memory."""
+"""Putting the page cache into a known state. Pages that someone else loaded would be free memory."""
 
 import ctypes
 import mmap
 import os
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from searchgrade.sandbox.host import IS_LINUX
+
+_WINDOW_BYTES = 64 << 20  # mapped pages count as this process's memory
 
 
 def drop(path: Path) -> None:
@@ -15,6 +18,18 @@ def drop(path: Path) -> None:
         with path.open("rb") as file:
             os.fdatasync(file)  # dirty pages are not dropped
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
+
+
+def load(path: Path) -> None:
+    """In large pages where the file system has them: their size changes what a mapping costs its reader."""
+    with path.open("rb") as file:
+        size = path.stat().st_size
+        for start in range(0, size, _WINDOW_BYTES):
+            length = min(_WINDOW_BYTES, size - start)
+            with mmap.mmap(file.fileno(), length, access=mmap.ACCESS_READ, offset=start) as window:
+                with suppress(AttributeError, OSError):  # not every kernel has them
+                    window.madvise(mmap.MADV_HUGEPAGE)
+                window[:: mmap.PAGESIZE]
 
 
 def cached_bytes(path: Path) -> int | None:

@@ -80,7 +80,8 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
 
     def stop() -> None:
         if enclosure.own_cgroup:
-            cgroups.kill_all(enclosure.own_cgroup.folders["memory"])
+            # bubblewrap lives to reap the launcher, or a container without an init would gather zombies.
+            cgroups.kill_all(enclosure.own_cgroup.folders["memory"], spare=process.pid)
         elif not enclosure.namespaces and process.poll() is None:
             kill_descendants(process.pid)
         # The launcher exits when its channel closes, and the kernel then kills its whole namespace.

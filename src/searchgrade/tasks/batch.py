@@ -10,6 +10,7 @@ from searchgrade.digests import digest_of
 from searchgrade.errors import Reason, Rejection
 from searchgrade.files import empty_folder
 from searchgrade.progress import elapsed
+from searchgrade.sandbox import pagecache
 from searchgrade.sandbox.host import timing_lock
 from searchgrade.sandbox.session import open_sandbox
 from searchgrade.sandbox.spec import INBOX
@@ -35,10 +36,10 @@ def alternating(
 
 def read_into_page_cache(paths: Sequence[Path]) -> None:
     """So that an index built long ago is no slower in its first round than one built just now."""
-    for file in (file for path in paths for file in (path, *path.rglob("*")) if file.is_file()):
-        with file.open("rb", buffering=0) as stream:
-            while stream.read(1 << 20):
-                pass
+    for path in paths:
+        for file in (path, *path.rglob("*")):
+            if file.is_file():
+                pagecache.load(file)
 
 
 @dataclass

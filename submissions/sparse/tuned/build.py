@@ -20,8 +20,8 @@ def main() -> None:
     index = Index(str(args.index_dir))
     public = args.corpus.parent / "validation" / "queries.jsonl"
     depth = choose_depth(index, read_queries(str(public), index)[1] if public.exists() else None)
-    (args.index_dir / "depth.json").write_text(json.dumps(depth))
-    print("Search depth:", depth)
+    (args.index_dir / "depth.json").write_text(json.dumps(vars(depth)))
+    print("Search depth:", vars(depth))
 
 
 if __name__ == "__main__":

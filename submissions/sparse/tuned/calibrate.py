@@ -3,51 +3,60 @@
 from collections.abc import Iterator
 
 import numpy as np
-from engine import EXACT, RESULTS, Ranking, rank, search
+from engine import EXACT, RESULTS, Ranking, search
 from index import Index
+from pruning import Depth
 from queries import Queries, from_numbers
 
 # The share of the exact top 10 that other queries should get, and the margin for chance, in standard errors.
-_TOP_OVERLAP, _MARGIN = 0.95, 3
-# At an NDCG@10 of 0.9, about this share of queries do not have a relevant document first. They are mostly
-# those without a clear leader, and only they can cost recall, so they are searched deeper.
-_UNCLEAR_SHARE = 0.15
-# The chance that such a query keeps its relevant document, if that lies at rank r with odds of 1 / r.
-_DEEP_OVERLAP = 0.95
-# A few public queries foretell few hidden ones, of which a single miss may break the recall gate.
-_FEW_SAMPLES_OVERLAP = 0.99
+_TOP_OVERLAP, _MARGIN = 0.95, 2.5
+# At an NDCG@10 of 0.9, about 15% of queries do not have a relevant document first, and only they can cost
+# recall. They are mostly without a clear leader, but stage 1 sees that dimly, so twice as many look wider.
+_UNCLEAR_SHARE = 0.3
+_WIDENINGS = (2, 3)
+# The chance that such a query keeps its relevant document, if that lies at rank r with odds of 1 / r. Those
+# odds are on the gloomy side, and even so 7% of 15% is no more than the recall gate allows.
+_DEEP_OVERLAP = 0.93
+# Invented queries are not the real ones, and a few public queries foretell few hidden ones, of which a
+# single miss may break the recall gate.
+_INVENTED_OVERLAP, _FEW_SAMPLES_OVERLAP = 0.95, 0.99
 _MIN_SAMPLES, _MAX_SAMPLES = 100, 1000
 
 
-def choose_depth(index: Index, public: Queries | None) -> dict[str, float]:
-    """The arguments for `engine.search`."""
+def choose_depth(index: Index, public: Queries | None) -> Depth:
     if public is None or len(public) < _MIN_SAMPLES:
-        # Too few to tell how far a leader stands out, so every query counts as unclear.
-        checks = (_invented(index), _DEEP_OVERLAP), (public, _FEW_SAMPLES_OVERLAP)
+        # Too few to tell how far a leader stands out, so one deep budget serves every query.
+        checks = (_invented(index), _INVENTED_OVERLAP), (public, _FEW_SAMPLES_OVERLAP)
         budgets = [_deep_budget(index, samples, overlap) for samples, overlap in checks if samples]
-        budget = EXACT if EXACT in budgets else max(budgets, default=EXACT)
-        return {"budget": budget, "deep_budget": budget, "clear_lead": 0}
+        return Depth(EXACT if EXACT in budgets else max(budgets, default=EXACT))
 
     samples = public[:_MAX_SAMPLES]
-    truth = rank(index, samples, EXACT)
-    unclear = np.argsort(truth.lead())[: round(len(samples) * _UNCLEAR_SHARE)]
-    deep_budget = _deep_budget(index, samples[unclear], _DEEP_OVERLAP)
+    truth = search(index, samples, Depth(EXACT))
     for budget in _budgets(index, samples):
-        clear_lead = float(np.quantile(rank(index, samples, budget).lead(), _UNCLEAR_SHARE))
-        deeper = deep_budget if deep_budget == EXACT else max(budget, deep_budget)
-        overlaps = _found(truth, search(index, samples, budget, deeper, clear_lead), 10).mean(axis=1)
-        if overlaps.mean() - _MARGIN * overlaps.std() / np.sqrt(len(samples)) >= _TOP_OVERLAP:
-            return {"budget": budget, "deep_budget": deeper, "clear_lead": clear_lead}
-    return {"budget": EXACT, "deep_budget": EXACT, "clear_lead": 0}
+        leads = search(index, samples, Depth(budget)).leads
+        unclear = np.argsort(leads)[: round(len(samples) * _UNCLEAR_SHARE)]
+        for widening in _WIDENINGS:
+            depth = Depth(budget, widening, float(leads[unclear[-1]]))
+            ranking = search(index, samples, depth)
+            overlaps = _found(truth, ranking, 10).mean(axis=1)
+            if overlaps.mean() - _MARGIN * overlaps.std() / np.sqrt(len(samples)) < _TOP_OVERLAP:
+                break
+            if _deep_overlaps(truth, ranking)[unclear].mean() >= _DEEP_OVERLAP:
+                return depth
+    return Depth(EXACT)
 
 
 def _deep_budget(index: Index, samples: Queries, overlap: float) -> int:
-    truth = rank(index, samples, EXACT)
+    truth = search(index, samples, Depth(EXACT))
     for budget in _budgets(index, samples):
-        found = _found(truth, rank(index, samples, budget), RESULTS)
-        if np.average(found[:, 1:], axis=1, weights=1 / np.arange(2, RESULTS + 1)).mean() >= overlap:
+        if _deep_overlaps(truth, search(index, samples, Depth(budget))).mean() >= overlap:
             return budget
     return EXACT
+
+
+def _deep_overlaps(truth: Ranking, ranking: Ranking) -> np.ndarray:
+    """For each query, the share found of the exact ranks 2 to 100, weighted by 1 / rank."""
+    return np.average(_found(truth, ranking, RESULTS)[:, 1:], axis=1, weights=1 / np.arange(2, RESULTS + 1))
 
 
 def _budgets(index: Index, samples: Queries) -> Iterator[int]:

@@ -4,7 +4,7 @@ from itertools import pairwise
 
 import numpy as np
 from index import LINE_TERMS, Index, bounds, ranges
-from pruning import find_finalists
+from pruning import Depth, find_finalists
 from queries import Queries
 
 RESULTS = 100
@@ -23,29 +23,17 @@ class Ranking:
     def __init__(self, queries: int) -> None:
         self.rows = np.zeros((queries, RESULTS), np.int64)
         self.scores = np.zeros((queries, RESULTS), np.int64)
-
-    def lead(self) -> np.ndarray:
-        """How far the first score stands above the tenth, as a ratio."""
-        return self.scores[:, 0] / np.maximum(self.scores[:, 9], 1)
+        self.leads = np.full(queries, np.inf)
 
 
-def search(index: Index, queries: Queries, budget: int, deep_budget: int, clear_lead: float) -> Ranking:
-    """Searches within `budget` postings a query, and again within `deep_budget` where no document leads."""
-    ranking = rank(index, queries, budget)
-    if deep_budget != budget:
-        unclear = np.flatnonzero(ranking.lead() < clear_lead)
-        deeper = rank(index, queries[unclear], deep_budget)
-        ranking.rows[unclear], ranking.scores[unclear] = deeper.rows, deeper.scores
-    return ranking
-
-
-def rank(index: Index, queries: Queries, budget: int) -> Ranking:
-    """One pass within `budget` postings a query. A query that pruning leaves short is searched exactly."""
+def search(index: Index, queries: Queries, depth: Depth) -> Ranking:
+    """A query that pruning leaves short is searched exactly."""
     ranking = Ranking(len(queries))
-    for first in range(0, len(queries) if budget != EXACT else 0, _BATCH_QUERIES):
+    for first in range(0, len(queries) if depth.budget != EXACT else 0, _BATCH_QUERIES):
         places = slice(first, first + _BATCH_QUERIES)
         batch = queries[places]
-        finalists = np.sort(find_finalists(index, batch, budget, RESULTS), axis=1)
+        ranking.leads[places], finalists = find_finalists(index, batch, depth, RESULTS)
+        finalists.sort(axis=1)
         ranking.rows[places], ranking.scores[places] = _best(finalists, _score(index, batch, finalists))
     for place in np.flatnonzero(ranking.scores[:, -1] == 0):
         rows, scores = _exact(index, queries.terms[queries.bounds[place] : queries.bounds[place + 1]])

@@ -26,6 +26,16 @@ _MAX_HEAD_START = 16
 _FLOOD = 16
 
 
+class Depth:
+    """Postings to read for a query, and how much wider to look if it leads by `clear_lead` or less."""
+
+    def __init__(self, budget: int, widening: int = 1, clear_lead: float = 0) -> None:
+        self.budget, self.widening, self.clear_lead = budget, widening, clear_lead
+
+    def factor(self, lead: float) -> int:
+        return self.widening if lead <= self.clear_lead else 1
+
+
 class _Plan:
     """Which terms each query reads, and the weights of those and of the others."""
 
@@ -62,14 +72,15 @@ class _Plan:
         self.word_weights = (totals / np.maximum(1, np.bitwise_count(self.signatures))).astype(np.float32)
 
 
-def find_finalists(index: Index, queries: Queries, budget: int, least: int) -> np.ndarray:
-    """A table of rows for each query, padded with -1. A query that pruning cannot serve has none."""
-    plan = _Plan(index, queries, budget)
-    keep = max(least, budget // _POSTINGS_PER_FINALIST)
-    wanted = max(2 * keep, budget // _POSTINGS_PER_CANDIDATE)
-    finalists = np.full((len(queries), keep), -1)
+def find_finalists(index: Index, queries: Queries, depth: Depth, least: int) -> tuple[np.ndarray, np.ndarray]:
+    """Each query's lead, and its rows, padded with -1. A query that pruning cannot serve has none."""
+    plan = _Plan(index, queries, depth.budget)
+    usual_keep = max(least, depth.budget // _POSTINGS_PER_FINALIST)
+    wanted = max(2 * usual_keep, depth.budget // _POSTINGS_PER_CANDIDATE)
+    leads, finalists = np.full(len(queries), np.inf), np.full((len(queries), usual_keep * depth.widening), -1)
     # Stage 1 sweeps the CPU's cache, so it runs for all queries before stage 2 starts.
-    for place, threshold, columns, sums in list(_best_columns(index, plan, wanted)):
+    for place, lead, threshold, columns, sums in list(_best_columns(index, plan, depth, wanted)):
+        leads[place], keep = lead, usual_keep * depth.factor(lead)
         above = (sums >= threshold).nonzero()[0]
         heights = above // len(columns)
         slots = columns.take(above - heights * len(columns)) + heights * len(index.column_lengths)
@@ -82,13 +93,13 @@ def find_finalists(index: Index, queries: Queries, budget: int, least: int) -> n
         finalists[place, : len(slots)] = slots
     present = finalists >= 0
     finalists[present] = index.row_of_slot[finalists[present]]
-    return finalists
+    return leads, finalists
 
 
 def _best_columns(
-    index: Index, plan: _Plan, wanted: int
-) -> Iterator[tuple[int, int, np.ndarray, np.ndarray]]:
-    """Stage 1. For each query: its place, a threshold, the columns that reach it, and all their sums."""
+    index: Index, plan: _Plan, depth: Depth, wanted: int
+) -> Iterator[tuple[int, float, int, np.ndarray, np.ndarray]]:
+    """Stage 1. For each query: its place and lead, a threshold, the columns that reach it, their sums."""
     postings = index.postings
     sums = np.empty(len(index.row_of_slot), np.uint8)
     grid = sums.reshape(GRID_HEIGHT, -1)
@@ -110,19 +121,24 @@ def _best_columns(
         np.add.at(sums, slots, weights)
         # A maximum over the grid's height is several times faster than a search of all of it.
         peaks = np.maximum.reduce(grid)
-        threshold = _threshold(peaks, wanted)
+        tops = _tops(peaks, wanted)
+        # How far the best sum stands above the tenth.
+        lead = int(tops[-1]) / max(1, int(tops[-10]))
+        count = wanted * depth.factor(lead)
+        if count > wanted:
+            tops = _tops(peaks, count)
+        threshold = max(1, int(tops[-min(count, len(tops))]))
         columns = (peaks >= threshold).nonzero()[0]
-        if len(columns) <= _FLOOD * wanted:
-            yield place, threshold, columns, grid.take(columns, axis=1).ravel()
+        if len(columns) <= _FLOOD * count:
+            yield place, lead, threshold, columns, grid.take(columns, axis=1).ravel()
 
 
-def _threshold(peaks: np.ndarray, wanted: int) -> int:
-    """A sum that about `wanted` columns reach, judged from groups of them where that leaves enough."""
+def _tops(peaks: np.ndarray, wanted: int) -> np.ndarray:
+    """The sorted maxima of groups of columns, in groups small enough to tell the best `wanted` apart."""
     group = COLUMN_GROUP
     while group > 1 and len(peaks) < 3 * wanted * group:
         group //= 2
-    # NumPy partitions 32-bit numbers with vector instructions, but not bytes.
+    # NumPy sorts 32-bit numbers with vector instructions, but not bytes.
     tops = np.maximum.reduce(peaks.reshape(group, -1)).astype(np.int32)
-    place = max(0, len(tops) - wanted)
-    tops.partition(place)
-    return max(1, int(tops[place]))
+    tops.sort()
+    return tops

@@ -13,6 +13,7 @@ def main() -> None:
     from engine import search
     from index import Index
     from output import write_results
+    from pruning import Depth
     from queries import read_queries
 
     options = dict(zip(sys.argv[1::2], sys.argv[2::2], strict=False))
@@ -20,9 +21,9 @@ def main() -> None:
         sys.exit(__doc__)
     index = Index(options["--index-dir"])
     with open(f"{index.folder}/depth.json", "rb") as file:
-        depth = json.load(file)
+        depth = Depth(**json.load(file))
     query_ids, queries = read_queries(options["--queries"], index)
-    write_results(options["--output"], index, query_ids, search(index, queries, **depth))
+    write_results(options["--output"], index, query_ids, search(index, queries, depth))
     os._exit(0)
 
 
