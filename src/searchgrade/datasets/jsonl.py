@@ -55,8 +55,10 @@ class Records:
         self._changed = False
 
     def __iter__(self) -> Iterator[tuple[str, Record]]:
+        # A later pass is a part of some work that shows its own progress.
+        lines = tqdm(self._lines, f"reading {self.path.name}", unit=" lines", delay=2, disable=bool(self.ids))
         self.ids = {}
-        for number, line in tqdm(self._lines, f"reading {self.path.name}", unit=" lines", delay=2):
+        for number, line in lines:
             try:
                 name, record = self._parse(line)
             except orjson.JSONDecodeError as error:

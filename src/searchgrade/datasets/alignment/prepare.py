@@ -10,6 +10,7 @@ from searchgrade import bundle
 from searchgrade.datasets import beir
 from searchgrade.datasets.alignment import docstrings
 from searchgrade.datasets.alignment.check import check, read_exclusions
+from searchgrade.datasets.jsonl import Records
 from searchgrade.datasets.layout import Layout, Located
 from searchgrade.datasets.models import LocalModel
 from searchgrade.datasets.request import Request
@@ -34,8 +35,8 @@ def generated(request: Request) -> Located:
     return dataclasses.replace(located, notes=[note, *located.notes])
 
 
-def _encoded(request: Request, folder: Path, count: int) -> Path:
-    teacher, documents = LocalModel(request, "teacher"), beir.documents(folder)
+def _encoded(request: Request, documents: Records, count: int) -> Path:
+    teacher = LocalModel(request, "teacher")
 
     def encode(out: Path) -> None:
         blocks = teacher.encode((record["text"] for _, record in documents), count, queries=False)
@@ -75,7 +76,7 @@ def imported(request: Request, folder: Path) -> Located:
     splits = request.derived(
         "splits", (beir.recipe(request, folder), bundle.data_code("alignment")), write_splits
     )
-    vectors = find(folder, "doc.npy") or _encoded(request, folder, len(doc_ids))
+    vectors = find(folder, "doc.npy") or _encoded(request, documents, len(doc_ids))
     return Located(folder, splits / "validation", splits / "hidden", notes, vectors)
 
 
