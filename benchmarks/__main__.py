@@ -12,6 +12,7 @@ BENCHMARKS = {
     run.__name__: run
     for run in (
         *(grader.clock, grader.hashing, engines.dense, engines.sparse, engines.alignment, engines.real_text),
+        *(engines.hardness, engines.peers),
         *(grader.interfaces, grader.scaling, grader.repeatability),
     )
 }

@@ -1,8 +1,11 @@
 """The bundled engines beside their references, graded under the real limits."""
 
+import subprocess
+import sys
 from pathlib import Path
 
 from benchmarks.grading import Graded, Workbench, print_table
+from searchgrade.datasets.verified import Dataset
 
 
 def _dense_row(name: str, graded: Graded, slowest: Graded) -> dict[str, object]:
@@ -21,7 +24,9 @@ def _dense_row(name: str, graded: Graded, slowest: Graded) -> dict[str, object]:
 
 def dense(bench: Workbench) -> None:
     """`tuned` and `faiss-stock` at full size."""
-    graded = {name: bench.grade("dense", name, "full", queries=1000) for name in ("tuned", "faiss-stock")}
+    graded = {
+        name: bench.grade("dense", name, "full", queries=1000, rounds=3) for name in ("tuned", "faiss-stock")
+    }
     print_table(
         "Dense, full size", [_dense_row(name, one, graded["faiss-stock"]) for name, one in graded.items()]
     )
@@ -35,7 +40,6 @@ def sparse(bench: Workbench) -> None:
         "Sparse, full size", [{"figure": name, "value": value} for name, value in graded.metrics.items()]
     )
     print_table("The grader's cost: sparse", [graded.costs])
-    print(f"\nThe data is in {Path(graded.dataset.files['corpus.jsonl']).parent}")
 
 
 def alignment(bench: Workbench) -> None:
@@ -82,3 +86,25 @@ def real_text(bench: Workbench) -> None:
         ]
         if rows:
             print_table(f"Real text: {task}", rows)
+
+
+def _run_script(name: str, *arguments: str | Path) -> None:
+    print(f"\n### {name}\n", flush=True)
+    subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py"), *arguments], check=True)
+
+
+def _sparse_folder(bench: Workbench) -> Path:
+    results = bench.scratch / "sparse-data"
+    bench.time([*bench.command("reward_sparse", results, dataset="full"), "--until", "verify_assets"])
+    return Path(Dataset.load(next(results.glob("sparse/full/.steps/data-*/"))).files["corpus.jsonl"]).parent
+
+
+def hardness(bench: Workbench) -> None:
+    """The generated data beside the figures of real data."""
+    _run_script("dense_hardness", "--seed", str(bench.seed))
+    _run_script("sparse_bands", _sparse_folder(bench))
+
+
+def peers(bench: Workbench) -> None:
+    """The sparse engines beside Seismic, if pyseismic-lsr is installed."""
+    _run_script("sparse_peers", _sparse_folder(bench))

@@ -244,6 +244,11 @@ def test_a_cgroup_that_cannot_be_had_is_an_error_with_a_fix(tmp_path):
         pass
 
 
+def test_a_sandbox_that_cannot_run_python_is_our_error():
+    with pytest.raises(GradingError, match="Python does not run"), box(environment={"PATH": "/nowhere"}):
+        pass
+
+
 def test_running_out_of_a_smaller_hosts_memory_is_no_measurement(monkeypatch):
     monkeypatch.setattr("searchgrade.sandbox.host.memory_bytes", lambda: 100 * MIB)
     with pytest.raises(GradingError, match="no measurement"), box(memory_bytes=512 * MIB) as sandbox:

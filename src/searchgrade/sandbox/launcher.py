@@ -100,7 +100,7 @@ def spawn(command: list[str], environment: dict[str, str], stdin: list[int]) -> 
             command,
             environment,
             file_actions=[(os.POSIX_SPAWN_DUP2, descriptor, 0) for descriptor in stdin],
-            setsid=True,
+            setpgroup=0,  # conda's Python is built without `setsid`
             setsigdef=(
                 signal.SIGPIPE,
                 signal.SIGXFSZ,

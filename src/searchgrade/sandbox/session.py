@@ -16,6 +16,7 @@ from searchgrade.sandbox.owned import scratch_folder
 from searchgrade.sandbox.spec import Call, Ending, Spec
 from searchgrade.sandbox.startup import Running, start
 
+_TRIAL_SECONDS = 120
 _STOP_SECONDS = 20
 """How long the launcher gets to confirm a kill. The submission may have starved it."""
 
@@ -27,7 +28,15 @@ def open_sandbox(spec: Spec) -> Iterator["Sandbox"]:
         scratch = stack.enter_context(scratch_folder())
         running = start(spec, enclosure, scratch, stack)
         stack.enter_context(host.keeping_off(enclosure.cpus))
-        yield Sandbox(spec, enclosure, running, scratch)
+        sandbox = Sandbox(spec, enclosure, running, scratch)
+        # Once the submission has run, a broken sandbox could not be told from one that it broke.
+        trial = sandbox.call(["python", "-I", "-S", "-c", ""], _TRIAL_SECONDS)
+        if not trial.succeeded:
+            complaint = trial.stderr.decode(errors="replace") or trial.ending
+            raise GradingError(
+                f"Python does not run in the sandbox. Check the `python` setting.\n{complaint}"
+            )
+        yield sandbox
 
 
 class Sandbox:
