@@ -17,7 +17,7 @@ if [ ! -e "$work/ready" ]; then
     rm -rf "$root"
     mkdir -p "$work"
     mmdebstrap --variant=minbase bookworm "$root" --include=linux-image-cloud-amd64,systemd-sysv,udev \
-        --include=dbus-user-session,libpam-systemd,bubblewrap,libseccomp2,python3-venv,slurmctld,slurmd,slurm-client
+        --include=dbus-user-session,libpam-systemd,bubblewrap,libseccomp2,python3-venv,iproute2,slurmctld,slurmd,slurm-client
     chroot "$root" useradd --create-home user
     chroot "$root" python3 -m venv --without-pip /opt/venv
     chroot "$root" systemctl disable slurmctld slurmd

@@ -21,8 +21,10 @@ NodeName=node NodeAddr=127.0.0.1 CPUs=2 RealMemory=3500
 PartitionName=main Nodes=node Default=YES State=UP
 END
 printf 'Constrain%s=yes\n' Cores RAMSpace SwapSpace >/etc/slurm/cgroup.conf
+# Slurm resolves no name on a machine whose only address is 127.0.0.1.
+ip address add 127.0.0.2/8 dev lo
 systemctl start munge slurmctld slurmd
-until [ "$(sinfo --noheader --format=%t)" = idle ]; do sleep 2; done
+timeout 600 sh -c 'until [ "$(sinfo --noheader --format=%t)" = idle ]; do sleep 2; done'
 sinfo --version
 
 options=(--workflow-profile /opt/searchgrade/workflow/profiles/slurm --cores 2 --quiet rules
