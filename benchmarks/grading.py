@@ -16,7 +16,7 @@ from searchgrade import tables
 from searchgrade.datasets.verified import Dataset
 
 SEARCHGRADE = str(Path(sys.executable).with_name("searchgrade"))
-PREPARATION = ("--until", "verify_assets", "build_starter", "fit_ridge_baseline")
+LAST_SHARED_RULE = {"dense": "verify_assets", "sparse": "build_starter", "alignment": "fit_ridge_baseline"}
 
 
 def print_table(title: str, rows: Sequence[dict[str, Any]]) -> None:
@@ -122,7 +122,7 @@ class Workbench:
         command = self.command(
             f"reward_{task}", results, submission=submission, dataset=dataset, **{task: options}
         )
-        self.time([*command, *PREPARATION])
+        self.time([*command, "--until", LAST_SHARED_RULE[task]])
         graded = Graded(
             results / task / Path(dataset).name / Path(submission).name,
             self.time(command),

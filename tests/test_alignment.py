@@ -191,3 +191,21 @@ def test_only_the_chosen_gpu_enters_the_sandbox(grader, own, models, two_gpus, c
 def test_a_gpu_that_is_not_there_is_an_error(grader, own, models, two_gpus):
     with pytest.raises(GradingError, match="no GPU '5'"):
         grader.verify("alignment", models | {"gpu": {"device": 5}}, dataset=own)
+
+
+def test_on_official_data_calibration_compares_the_public_a0_with_the_published_one(grader, own, models):
+    dataset = grader.verify("alignment", models, dataset=own).dataset
+    pins = ""
+    for name, path in dataset.files.items():
+        (copy := grader.cache / "official" / "alignment" / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, copy)
+        pins += f'"{name}" = [{copy.stat().st_size}, "{dataset.sha256[path]}"]\n'
+    source = 'type = "dataset"\nrepo = "a/b"\nrevision = "1"\ntask = "alignment"'
+    (lock := grader.folder / "lock").write_text(
+        f"format_version = 1\n[[source]]\n{source}\n[source.files]\n{pins}"
+    )
+    qwen = {role: tiny_models.qwen3(grader.folder / role) for role in models}
+    bench = grader.verify("alignment", qwen | {"gpu": None}, dataset="official", assets_lock=lock)
+    found = protocol.regenerate(bench, grader.folder / "scratch")
+    assert found["published_public_accuracy"] == 0.54 and not found["agrees_with_published"]
+    assert found["accuracy"] in [right / 6 for right in range(7)]

@@ -103,9 +103,22 @@ class Batch:
         return rankings
 
 
-def regenerated_baseline(
-    bench: Bench, folder: Path, batch_for: Callable[[Bench, Record], Batch]
-) -> dict[str, Any]:
+BatchFor = Callable[[Bench, Record], Batch]
+
+
+def replay_call(
+    batch_for: BatchFor,
+    bench: Bench,
+    candidate: Contestant,
+    record: Record,
+    round_number: int,
+    query_id: None,
+) -> None:
+    with timing_lock():
+        batch_for(bench, record).run(candidate, round_number)
+
+
+def regenerated_baseline(batch_for: BatchFor, bench: Bench, folder: Path) -> dict[str, Any]:
     """Builds the baseline anew and runs it: digests of its index and its output, and its quality."""
     name = bench.task.baseline
     assert name

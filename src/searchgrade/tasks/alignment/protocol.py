@@ -1,6 +1,7 @@
 """The ridge baseline once for its accuracy, then alternating pairs of the teacher and the candidate."""
 
 import dataclasses
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +10,13 @@ from searchgrade.errors import Reason, Rejection
 from searchgrade.sandbox.host import timing_lock
 from searchgrade.submissions import bundled
 from searchgrade.tasks import DATA
-from searchgrade.tasks.batch import Batch, alternating, read_into_page_cache, regenerated_baseline
+from searchgrade.tasks.batch import (
+    Batch,
+    alternating,
+    read_into_page_cache,
+    regenerated_baseline,
+    replay_call,
+)
 from searchgrade.tasks.bench import Bench, Contestant
 from searchgrade.tasks.build import baseline
 from searchgrade.tasks.output import Contract, Ties
@@ -45,22 +52,18 @@ def measure(bench: Bench, candidate: Contestant, record: Record) -> None:
                 raise fault
 
 
-def replay(
-    bench: Bench, candidate: Contestant, record: Record, round_number: int, query_id: str | None
-) -> None:
-    with timing_lock():
-        _batch(bench, record).run(candidate, round_number)
+replay = partial(replay_call, _batch)
 
 
 def regenerate(bench: Bench, folder: Path) -> dict[str, Any]:
     """On the official data this uses the public split, whose A0 the benchmark publishes."""
     if bench.request.origin is not Origin.OFFICIAL:
-        return regenerated_baseline(bench, folder, _batch)
+        return regenerated_baseline(_batch, bench, folder)
     from searchgrade.datasets.verify import verify
 
     request = Request("alignment", dataclasses.replace(bench.settings, hidden=None))
     found = regenerated_baseline(
-        Bench(bench.task, request, verify(request), bench.interpreter), folder, _batch
+        _batch, dataclasses.replace(bench, request=request, dataset=verify(request)), folder
     )
     agrees = abs(found["accuracy"] - PUBLISHED_PUBLIC_ACCURACY) < 1e-9
     return found | {"published_public_accuracy": PUBLISHED_PUBLIC_ACCURACY, "agrees_with_published": agrees}

@@ -1,10 +1,15 @@
 """Alternating rounds of the starter and the candidate, each a whole process on a frozen index."""
 
-from pathlib import Path
-from typing import Any
+from functools import partial
 
 from searchgrade.sandbox.host import timing_lock
-from searchgrade.tasks.batch import Batch, alternating, read_into_page_cache, regenerated_baseline
+from searchgrade.tasks.batch import (
+    Batch,
+    alternating,
+    read_into_page_cache,
+    regenerated_baseline,
+    replay_call,
+)
 from searchgrade.tasks.bench import Bench, Contestant
 from searchgrade.tasks.build import baseline
 from searchgrade.tasks.output import Contract, Ties
@@ -25,12 +30,5 @@ def measure(bench: Bench, candidate: Contestant, record: Record) -> None:
             batch.run(contestant, number)
 
 
-def replay(
-    bench: Bench, candidate: Contestant, record: Record, round_number: int, query_id: str | None
-) -> None:
-    with timing_lock():
-        _batch(bench, record).run(candidate, round_number)
-
-
-def regenerate(bench: Bench, folder: Path) -> dict[str, Any]:
-    return regenerated_baseline(bench, folder, _batch)
+replay = partial(replay_call, _batch)
+regenerate = partial(regenerated_baseline, _batch)
