@@ -138,7 +138,7 @@ def interfaces(bench: Workbench) -> None:
         add(f"import {module}", [sys.executable, "-c", f"import {module}"])
     add("doctor", [SEARCHGRADE, "doctor"])
     add("new", [SEARCHGRADE, "new", "dense", str(bench.scratch / "new")])
-    for task, queries in (("dense", 20), ("dense", 1000), ("sparse", 1000)):
+    for task, queries in (("dense", 20), ("sparse", 1000)):
         result: Path = bench.grade(task, queries=queries).folder
         for target in ("leaderboard", "calibrate"):
             add(

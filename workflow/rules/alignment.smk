@@ -9,6 +9,7 @@ use rule build_starter as fit_ridge_baseline with:
     resources:
         gpu=plan.gpus,
         mem_mb=plan.memory_mb,
+        slurm_extra="--exclusive",
 
 
 use rule time_against_starter as time_against_teacher with:
@@ -17,3 +18,4 @@ use rule time_against_starter as time_against_teacher with:
     resources:
         gpu=plan.gpus,
         mem_mb=plan.memory_mb,
+        slurm_extra="--exclusive",

@@ -9,6 +9,7 @@ rule verify_assets:
     threads: workflow.cores
     resources:
         gpu=plan.gpus,
+        mem_mb=32768,
     params:
         grading=plan.grading,
     script:

@@ -19,6 +19,7 @@ rule restart_and_query:
     threads: workflow.cores
     resources:
         mem_mb=plan.memory_mb,
+        slurm_extra="--exclusive",
     params:
         grading=plan.grading,
     script:

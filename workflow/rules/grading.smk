@@ -12,6 +12,7 @@ rule build_index:
     resources:
         gpu=plan.gpus,
         mem_mb=plan.memory_mb,
+        slurm_extra="--exclusive",
     params:
         grading=plan.grading,
     script:

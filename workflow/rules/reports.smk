@@ -35,6 +35,7 @@ rule calibrate_task:
     resources:
         gpu=plan.gpus,
         mem_mb=plan.memory_mb,
+        slurm_extra="--exclusive",
     params:
         grading=plan.tuned,
     script:

@@ -18,6 +18,7 @@ rule build_starter:
     threads: workflow.cores
     resources:
         mem_mb=plan.memory_mb,
+        slurm_extra="--exclusive",
     params:
         grading=plan.grading,
     script:
@@ -39,6 +40,7 @@ rule time_against_starter:
     threads: workflow.cores
     resources:
         mem_mb=plan.memory_mb,
+        slurm_extra="--exclusive",
     params:
         grading=plan.grading,
     script:

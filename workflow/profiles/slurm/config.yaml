@@ -5,22 +5,10 @@ jobs: 50
 cores: 16
 latency-wait: 60
 
+# The rules declare memory, the GPU and exclusive nodes: --set-resources would replace any given here.
 default-resources:
   runtime: 480
   mem_mb: 4096
-
-# The rules themselves declare the memory of timed jobs, and the GPU.
-set-resources:
-  verify_assets:
-    mem_mb: 32768
-  build_index: &timed
-    slurm_extra: "'--exclusive'"
-  build_starter: *timed
-  fit_ridge_baseline: *timed
-  restart_and_query: *timed
-  time_against_starter: *timed
-  time_against_teacher: *timed
-  calibrate_task: *timed
 
 # As in the default profile, which this one replaces.
 nolock: true
