@@ -45,7 +45,8 @@ def clock(bench: Workbench) -> None:
                     [f"/app/{script.name}"],
                     10,
                     inbox=("query", {"file": b"0"}),
-                    at_exit=lambda _: not output.take(),
+                    at_exit=output.take,
+                    time_at_exit=True,
                 )
                 inside.append(1000 * call.seconds)
                 direct.append(

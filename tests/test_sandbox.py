@@ -207,7 +207,8 @@ def test_the_inbox_fills_only_once_the_clock_runs():
             sandbox,
             wait,
             inbox=("q", {"file": b"query"}),
-            at_exit=lambda _: exits.append(time.monotonic()) or True,
+            at_exit=lambda: exits.append(time.monotonic()),
+            time_at_exit=True,
         )
         assert float(call.stdout) >= exits[0] - call.seconds
         assert sh(sandbox, f"ls {INBOX}").stdout == b""

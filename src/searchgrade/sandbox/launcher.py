@@ -119,6 +119,7 @@ def serve(channel: socket.socket, environment: dict[str, str], child_signals: in
             os.read(child_signals, 65536)
             ended, others = reap()
             if client and client in ended:
+                channel.send(b" ")  # stops the clock; the report's line may start with a space
                 send(channel, {**ended[client], "left_processes": others})
                 client = None
         if channel.fileno() not in ready:
@@ -127,6 +128,10 @@ def serve(channel: socket.socket, environment: dict[str, str], child_signals: in
         if request is None:
             return
         if "command" in request:
+            # The clock starts only now, so that reading the request is not charged to the call.
+            send(channel, {"ready": True})
+            if not channel.recv(1):
+                return
             try:
                 client = spawn(request["command"], environment, descriptors)
             except OSError as error:

@@ -5,7 +5,7 @@ import select
 import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import IO, Any
 
@@ -18,7 +18,7 @@ from searchgrade.sandbox.startup import Running, start
 
 _TRIAL_SECONDS = 120
 _STOP_SECONDS = 20
-"""How long the launcher gets to confirm a kill. The submission may have starved it."""
+"""How long the launcher gets to answer. The submission may have starved it."""
 
 
 @contextmanager
@@ -86,11 +86,10 @@ class Sandbox:
     def has_processes(self, after_seconds: float) -> bool:
         """Whether anything still runs once this time has passed."""
         deadline = time.monotonic() + after_seconds
-        while self._send({"anyone_left": True}):
-            report, _ = self._wait(time.monotonic() + _STOP_SECONDS)
-            if report and not report["left_processes"]:
+        while report := self._ask({"anyone_left": True}):
+            if not report["left_processes"]:
                 return False
-            if not report or time.monotonic() > deadline:
+            if time.monotonic() > deadline:
                 break
             time.sleep(0.02)
         return True
@@ -102,33 +101,37 @@ class Sandbox:
         *,
         inbox: tuple[str, Mapping[str, bytes]] | None = None,
         stdin: IO[bytes] | None = None,
-        at_exit: Callable[[bool], bool] | None = None,
+        at_exit: Callable[[], None] | None = None,
+        time_at_exit: bool = False,
     ) -> Call:
         """Run a command and time it.
 
         `inbox` is a folder's name and files, which appear in INBOX only once the clock runs. `at_exit` is
-        called the moment that the command exits, with whether it left processes, and returns whether the
-        time that it took itself counts.
+        called the moment that the command exits. Its time counts with `time_at_exit`, and whenever the
+        command left processes that could use it.
         """
         running, cgroup = self._running, self._enclosure.cgroup
-        request = {"command": [running.translate(word) for word in command]}
         staged = self._stage(*inbox) if inbox else None
         cpu_before = cgroup.cpu_seconds() if cgroup else None
         busy_before, steal_before = host.busy_and_steal_seconds(self._enclosure.cpus)
+        request = {"command": [running.translate(word) for word in command]}
+        ready = self._ask(request, [stdin.fileno()] if stdin else None)
 
         started = time.monotonic()
         if staged:
             os.rename(*staged)
-        sent = self._send(request, [stdin.fileno()] if stdin else None)
-        report, ending = self._wait(started + timeout_seconds) if sent else (None, Ending.SANDBOX_LOST)
+        ending = self._go_and_wait(started + timeout_seconds) if ready else Ending.SANDBOX_LOST
         seconds = time.monotonic() - started
-        if report and at_exit and at_exit(report.get("left_processes", False)):
-            seconds = time.monotonic() - started
+        if ending is Ending.EXITED and at_exit:
+            at_exit()
+        seconds_with_at_exit = time.monotonic() - started
 
-        if report is None:
-            report = self._kill_client()
-        elif seconds > timeout_seconds:
-            ending = Ending.TIMEOUT
+        report = (self._receive() if ending is Ending.EXITED else self._ask({"stop": True})) or {}
+        if ending is Ending.EXITED:
+            seconds = seconds_with_at_exit if time_at_exit or report.get("left_processes") else seconds
+            ending = (
+                Ending.TIMEOUT if seconds > timeout_seconds else ending if report else Ending.SANDBOX_LOST
+            )
         busy, steal = host.busy_and_steal_seconds(self._enclosure.cpus)
         cpu_after = cgroup.cpu_seconds() if cgroup else None
         cpu_seconds = report.get("cpu_seconds", 0.0)
@@ -165,31 +168,36 @@ class Sandbox:
             (folder / file).chmod(0o644)
         return folder, self._scratch / "inbox" / name
 
-    def _send(self, request: dict[str, Any], descriptors: list[int] | None = None) -> bool:
-        if not self._lost:
-            try:
-                launcher.send(self._running.channel, request, descriptors)
-            except ConnectionError:
-                self._lost = True
-        return not self._lost
+    def _ask(self, request: dict[str, Any], descriptors: list[int] | None = None) -> dict[str, Any] | None:
+        """The launcher's answer. A launcher that gives none is ended, with its sandbox."""
+        if self._lost:
+            return None
+        with suppress(ConnectionError):
+            launcher.send(self._running.channel, request, descriptors)
+        if self._wait(time.monotonic() + _STOP_SECONDS, patient=True) is Ending.EXITED:
+            return self._receive()
+        self.stop()
+        return None
 
-    def _kill_client(self) -> dict[str, Any]:
-        report = None
-        if self._send({"stop": True}):
-            report, _ = self._wait(time.monotonic() + _STOP_SECONDS, patient=True)
-        if report is None:
-            self.stop()
-        return report or {}
+    def _receive(self) -> dict[str, Any] | None:
+        report, _ = launcher.receive(self._running.channel)
+        self._lost |= report is None
+        return report
 
-    def _wait(self, deadline: float, patient: bool = False) -> tuple[dict[str, Any] | None, Ending]:
-        """The launcher's next report, or why there is none. Unless `patient`, a broken rule ends the wait."""
-        channel, watch = self._running.channel, self._running.watch
+    def _go_and_wait(self, deadline: float) -> Ending:
+        try:
+            self._running.channel.send(b"!")
+        except ConnectionError:
+            return Ending.SANDBOX_LOST
+        return self._wait(deadline)
+
+    def _wait(self, deadline: float, patient: bool = False) -> Ending:
+        """EXITED once the launcher has something to say. Unless `patient`, a broken rule ends the wait."""
+        channel, watch = self._running.channel.fileno(), self._running.watch
         while (remaining := deadline - time.monotonic()) > 0:
             events = dict(self._poll.poll(min(remaining, 3600) * 1000))
-            if channel.fileno() in events:
-                report, _ = launcher.receive(channel)
-                self._lost |= report is None
-                return report, Ending.EXITED if report else Ending.SANDBOX_LOST
+            if channel in events:
+                return Ending.EXITED
             for descriptor, event in events.items():
                 if descriptor in self._logs:
                     if not self._logs[descriptor].read():
@@ -197,7 +205,7 @@ class Sandbox:
                 elif watch and event & select.POLLIN:
                     watch.answer()
             if not patient and watch and watch.saw_workers:
-                return None, Ending.WORKER_PROCESS
+                return Ending.WORKER_PROCESS
             if not patient and sum(log.total_bytes for log in self._logs.values()) > self.spec.log_bytes:
-                return None, Ending.LOG_LIMIT
-        return None, Ending.TIMEOUT
+                return Ending.LOG_LIMIT
+        return Ending.TIMEOUT

@@ -75,12 +75,7 @@ class Batch:
             if role == CANDIDATE:
                 self.record.header["limits"] = sandbox.limits
             output = Taken(sandbox.folder(OUTPUT), options.output_bytes, alone=False)
-
-            def at_exit(left_processes: bool) -> bool:
-                output.take()
-                return left_processes  # they could still be writing, so the copy is then on the clock
-
-            call = sandbox.call(command, options.timeout_seconds, inbox=("all", queries), at_exit=at_exit)
+            call = sandbox.call(command, options.timeout_seconds, inbox=("all", queries), at_exit=output.take)
             self.record.add_call(name, call, role=role, round=round_number)
             if fault := fault_of(call, sandbox, options.timeout_seconds, building=False):
                 raise fault

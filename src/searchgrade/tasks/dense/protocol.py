@@ -111,14 +111,11 @@ def _ask(
     command += [word for flag, file in _QUERY_FILES.items() for word in (flag, f"{INBOX}/{name}/{file}")]
     command += ["--output", f"{OUTPUT}/{Taken.NAME}", "--top-k", str(CONTRACT.most)]
     output = Taken(sandbox.folder(OUTPUT), options.output_bytes, alone=True)
-
-    def at_exit(left_processes: bool) -> bool:
-        output.take()
-        return True
-
     _empty_output_folder(sandbox)
     files = dict(zip(_QUERY_FILES.values(), contents, strict=True))
-    call = sandbox.call(command, options.timeout_seconds, inbox=(name, files), at_exit=at_exit)
+    call = sandbox.call(
+        command, options.timeout_seconds, inbox=(name, files), at_exit=output.take, time_at_exit=True
+    )
     row = record.add_call(name, call, role=CANDIDATE, query_id=query_id)
     try:
         if fault := fault_of(call, sandbox, options.timeout_seconds, building=False):
