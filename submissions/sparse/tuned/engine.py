@@ -13,8 +13,8 @@ SCORE_UNIT = 2**24
 # A budget that stands for reading every posting.
 EXACT = 0
 
-# Bounds the memory of the tables that hold all of a batch's finalists.
-_BATCH_QUERIES = 500
+# Small batches reuse the same few megabytes. Each page that a new process touches first costs a fault.
+_BATCH_QUERIES = 64
 
 
 class Ranking:
