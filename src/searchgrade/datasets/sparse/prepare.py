@@ -36,7 +36,7 @@ def generated(request: Request) -> Located:
         "hidden": options.queries,
         "seed": request.settings.seed,
     }
-    code = bundle.code_digest(*(f"datasets/sparse/{name}.py" for name in ("generate", "layout", "selection")))
+    code = bundle.data_code("sparse")
     return in_one_folder(request.derived("corpus", (arguments, code), lambda out: generate(out, **arguments)))
 
 
