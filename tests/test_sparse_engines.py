@@ -21,7 +21,9 @@ ENVIRONMENT = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
-PRUNED = {"budget": 800, "widening": 2, "clear_lead": 1.2}
+SWEEP = {"sweeps": [{"budget": 800, "widening": 2, "clear_lead": 1.2}]}
+LADDER = {"sweeps": [{"budget": 1600}, {"budget": 800}], "spread": 0.2, "rarities": [3, 9], "lead": 1.5}
+both_depths = pytest.mark.parametrize("depth", [SWEEP, LADDER], ids=["sweep", "ladder"])
 both_engines = pytest.mark.parametrize("engine", ["starter", "tuned"])
 
 
@@ -140,8 +142,9 @@ def test_next_to_nothing(engine, documents, queries, tmp_path):
     assert_exact(answers(engine, tmp_path, documents, queries), documents, queries)
 
 
-def test_pruning_finds_most_of_the_top_10(generated, tmp_path):
-    rankings = answers("tuned", tmp_path, *generated, PRUNED)
+@both_depths
+def test_pruning_finds_most_of_the_top_10(generated, depth, tmp_path):
+    rankings = answers("tuned", tmp_path, *generated, depth)
     assert statistics.fmean(overlaps(rankings, *generated)) >= 0.95
     # Otherwise every query fell back on exact search, and this test shows nothing.
     assert [[name for name, _ in ranking] for ranking in rankings] != [
@@ -149,15 +152,47 @@ def test_pruning_finds_most_of_the_top_10(generated, tmp_path):
     ]
 
 
-def test_pruning_odd_inputs(odd, tmp_path):
-    assert list(overlaps(answers("tuned", tmp_path, *odd, PRUNED), *odd))[:3] == [1, 1, 1]
+@both_depths
+def test_pruning_odd_inputs(odd, depth, tmp_path):
+    assert list(overlaps(answers("tuned", tmp_path, *odd, depth), *odd))[:3] == [1, 1, 1]
+
+
+@pytest.fixture(scope="module")
+def topical():
+    """Four topics with no term in common, and a query on each."""
+    rng = random.Random(1)
+
+    def text(topic, length):
+        return [f"{topic}{number}" for number in rng.sample(range(150), length)]
+
+    documents = {f"{topic}-{number}": text(topic, 20) for number in range(400) for topic in "abcd"}
+    return documents, {topic: text(topic, 15) for topic in "abcd"}
+
+
+def test_probes_alone_find_a_topic_and_rank_it_exactly(topical, tmp_path):
+    never_sweeps = {"sweeps": [{"budget": 1}], "spread": 0.5, "rarities": [-1e9]}
+    documents, queries = topical
+    # It holds the second query's terms, but far more of the first topic's, so it lies outside the probes.
+    stray = {"stray": [f"a{number}" for number in range(150)] + queries["b"]}
+    found = answers("tuned", tmp_path, documents | stray, queries, never_sweeps)
+    for query, ranking, scores in zip(queries, found, plain_scores(documents | stray, queries), strict=True):
+        assert [name for name, _ in ranking] == [name for name in scores if name != "stray" or query != "b"][
+            :100
+        ]
+
+
+def test_a_query_without_a_leader_looks_outside_its_probes(topical, tmp_path):
+    by_lead = {"sweeps": [{"budget": 500}], "spread": 0.5, "rarities": [-1e9], "lead": 2}
+    documents, queries = topical
+    stray = {"stray": [f"a{number}" for number in range(150)] + queries["b"]}
+    assert answers("tuned", tmp_path, documents | stray, queries, by_lead)[1][0][0] == "stray"
 
 
 def test_a_copy_of_a_document_finds_it(generated, tmp_path):
     """Such a query drives the one-byte sums to their limit."""
     documents = generated[0]
     queries = {name: documents[name] for name in list(documents)[:30]}
-    assert [ranking[0][0] for ranking in answers("tuned", tmp_path, documents, queries, PRUNED)] == list(
+    assert [ranking[0][0] for ranking in answers("tuned", tmp_path, documents, queries, SWEEP)] == list(
         queries
     )
 
@@ -180,7 +215,7 @@ def test_the_build_chooses_a_depth_that_holds_on_other_queries(tmp_path):
         )
         lines = map(json.loads, output.read_bytes().splitlines())
         runs.append([{result["doc_id"] for result in line["results"][:10]} for line in lines])
-    assert json.loads((tmp_path / "tuned/depth.json").read_text())["budget"] > 0
+    assert json.loads((tmp_path / "tuned/depth.json").read_text())["sweeps"]
     assert statistics.fmean(len(exact & pruned) / 10 for exact, pruned in zip(*runs, strict=True)) >= 0.95
 
 
@@ -193,5 +228,5 @@ term_lists = st.lists(st.sampled_from("abcdefgh"), max_size=8)
     st.dictionaries(st.text(min_size=1), term_lists, min_size=5),
 )
 def test_arbitrary_ids(tmp_path_factory, documents, queries):
-    rankings = answers("tuned", tmp_path_factory.mktemp("ids"), documents, queries, PRUNED)
+    rankings = answers("tuned", tmp_path_factory.mktemp("ids"), documents, queries, LADDER)
     assert_exact(rankings, documents, queries)

@@ -1,7 +1,6 @@
 """Builds the index, and chooses how deep to search it."""
 
 import argparse
-import json
 from pathlib import Path
 
 from calibrate import choose_depth
@@ -20,8 +19,8 @@ def main() -> None:
     index = Index(str(args.index_dir))
     public = args.corpus.parent / "validation" / "queries.jsonl"
     depth = choose_depth(index, read_queries(str(public), index)[1] if public.exists() else None)
-    (args.index_dir / "depth.json").write_text(json.dumps(vars(depth)))
-    print("Search depth:", vars(depth))
+    (args.index_dir / "depth.json").write_text(depth.to_json())
+    print("Search depth:", depth.to_json())
 
 
 if __name__ == "__main__":

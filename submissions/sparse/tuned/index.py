@@ -1,67 +1,77 @@
 """The index as the search reads it.
 
-Terms are numbered from common to rare. A document has two numbers. Its *row* is its place in the order
-of the ids, and finds its id and its terms. Its *slot* is its place in the accumulator, and is what
-postings and signatures use: the slots form a grid, each column of which holds documents of like length.
+Terms are numbered from common to rare. A document has three numbers:
+
+- its *row*, in the order of the ids, settles ties and finds its id;
+- its *slot*, from the longest document to the shortest, is what the postings hold, and finds its terms;
+- its *seat*, among the members of its cluster, is what that cluster's own postings hold.
 """
 
 import json
 import mmap
 
 import numpy as np
+from arrays import bounds
 
-GRID_HEIGHT = 8
-# The grid is padded with empty documents so that its columns can be grouped by this many.
-COLUMN_GROUP = 32
+RESULTS = 100
+# Scores are whole multiples of 1 / SCORE_UNIT, because no IDF is below 0.5 and each is a float32.
+SCORE_UNIT = 2**24
 # A document's terms are padded to whole lines of this many, so that NumPy can gather them as rows.
 LINE_TERMS = 32
-# A signature has one bit for each of the commonest terms, in words of 64.
-SIGNATURE_WORDS = 16
+# The slots are cut into this many equal bands, each of documents of like length.
+BANDS = 16
+
+
+def best_keys(keys: np.ndarray) -> np.ndarray:
+    """The best of each line, best first."""
+    return np.sort(keys, axis=1)[:, : -RESULTS - 1 : -1]
 
 
 class Index:
     def __init__(self, folder: str) -> None:
-        self.folder = folder
+        self._folder = folder
         with open(f"{folder}/header.json", "rb") as file:
             header = json.load(file)
-        self.documents: int = header["documents"]
+        self._layouts = header["arrays"]
         self.numbers: dict[str, int] = dict(zip(header["terms"], range(len(header["terms"])), strict=True))
         self.long_ids: list[str] = header["long_ids"]
-        self.ids = self._map("ids", f"V{header['id_bytes']}")
-        self.df = self._map("df", "i8")
-        self.starts = np.cumsum(self.df) - self.df
-        self.postings = self._map("postings", "u4", populate=False)
-        self.signatures = self._map("signatures", "u8").reshape(-1, SIGNATURE_WORDS)
-        self.row_of_slot = self._map("row_of_slot", "u4")
-        self.column_lengths = self._map("column_lengths", "f4")
-        self.first_line = self._map("first_line", "u4")
-        self.lines = self._map("lines", header["term_type"]).reshape(-1, LINE_TERMS)
+        self.ids = self._map("ids")
+        self.documents = len(self.ids)
+
+        self.df = self._map("df")
+        self.starts = bounds(self.df)
+        self.postings = self._map("postings", populate=False)
+        self.row_of_slot = self._map("row_of_slot")
+        self.signatures = self._map("signatures")
+        self.band_excess = self._map("band_excess")
+        self.first_line = self._map("first_line")
+        self.lines = self._map("lines")
+
+        self.affinities = self._map("affinities")
+        self.cluster_of_slot = self._map("cluster_of_slot")
+        self.member_bounds = self._map("member_bounds")
+        self.members = self._map("members")
+        self.seat_bounds = self._map("seat_bounds")
+        self.seats = self._map("seats")
+
         # Rounded as the starter's are. Sums of them are exact in float64, so ties are the same too.
         self.idf = np.log1p(self.documents / self.df).astype(np.float32).astype(np.float64)
+        self._row_bits = self.documents.bit_length()
+        self.score_limit = 2 ** (62 - self._row_bits) / SCORE_UNIT
 
-    def _map(self, name: str, dtype: str, populate: bool = True) -> np.ndarray:
+    def score_keys(self, scores: np.ndarray) -> np.ndarray:
+        """A *key* is this less the document's row, so that keys are ordered as results must be."""
+        return (scores * SCORE_UNIT).astype(np.int64) << self._row_bits
+
+    def split_keys(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Rows, and scores in units."""
+        return -keys & ((1 << self._row_bits) - 1), -(-keys >> self._row_bits)
+
+    def _map(self, name: str, populate: bool = True) -> np.ndarray:
         """Where reads land all over a file, mapping it at once costs less than a fault for each part."""
-        with open(f"{self.folder}/{name}.bin", "rb", buffering=0) as file:
-            if not file.read(1):
-                return np.empty(0, dtype)
+        dtype, shape = self._layouts[name]
+        if 0 in shape:
+            return np.empty(shape, dtype)
+        with open(f"{self._folder}/{name}.bin", "rb", buffering=0) as file:
             flags = mmap.MAP_SHARED | (mmap.MAP_POPULATE if populate else 0)
-            return np.frombuffer(mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ), dtype)
-
-
-def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """The concatenation of `arange(start, start + count)` for each pair."""
-    places = np.repeat(starts - (np.cumsum(counts) - counts), counts)
-    places += np.arange(len(places))
-    return places
-
-
-def bounds(counts: np.ndarray) -> np.ndarray:
-    """Where each run of these lengths starts, and then where the last one ends."""
-    return np.concatenate([[0], np.cumsum(counts)])
-
-
-def sign(owners: np.ndarray, terms: np.ndarray, count: int) -> np.ndarray:
-    """The signatures of `count` texts, given the text that owns each term."""
-    bits = np.zeros((count, 64 * SIGNATURE_WORDS + 1), bool)
-    bits[owners, np.minimum(terms, 64 * SIGNATURE_WORDS)] = True
-    return np.packbits(bits[:, :-1], axis=1, bitorder="little").view(np.uint64)
+            return np.ndarray(shape, dtype, mmap.mmap(file.fileno(), 0, flags, mmap.PROT_READ))

@@ -3,71 +3,107 @@
 import json
 from array import array
 from collections import defaultdict
-from itertools import count
+from itertools import count, pairwise
 from pathlib import Path
 
 import numpy as np
-from index import COLUMN_GROUP, GRID_HEIGHT, LINE_TERMS, SIGNATURE_WORDS, bounds, ranges, sign
-
-_CHUNK_DOCUMENTS = 8192
+from arrays import bounds, ranges
+from clustering import find_clusters
+from index import BANDS, LINE_TERMS
+from signatures import WORDS, sign
+from texts import Texts
 
 
 def write_index(corpus: Path, folder: Path) -> None:
-    doc_ids, names, lengths, terms = _read(corpus)
+    doc_ids, names, documents = _read(corpus)
     df = np.zeros(len(names), np.int64)
-    np.add.at(df, terms, 1)
+    np.add.at(df, documents.terms, 1)
     by_frequency = np.argsort(-df, kind="stable")
-    renumbered, df = np.argsort(by_frequency), df[by_frequency]
-
-    by_id = sorted(range(len(doc_ids)), key=doc_ids.__getitem__)
-    padding = -len(doc_ids) % (GRID_HEIGHT * COLUMN_GROUP)
-    starts = np.pad(bounds(lengths)[by_id], (0, padding))
-    lengths = np.pad(lengths[by_id], (0, padding))
-    grid = np.argsort(lengths, kind="stable").reshape(-1, GRID_HEIGHT).T
-    row_of_slot = grid.ravel()
-
-    first_line = bounds(np.maximum(1, -(-lengths // LINE_TERMS)))
-    # The number after the last term pads the lines.
-    term_type = "u2" if len(names) < 2**16 else "u4"
-    lines = np.full(first_line[-1] * LINE_TERMS, len(names), term_type)
-    signatures = np.zeros((grid.size, SIGNATURE_WORDS), np.uint64)
-    postings = np.empty(len(terms), np.uint32)
-    filled = bounds(df)[:-1]
-    for first in range(0, grid.size, _CHUNK_DOCUMENTS):
-        rows = row_of_slot[first : first + _CHUNK_DOCUMENTS]
-        chunk = renumbered[terms[ranges(starts[rows], lengths[rows])]]
-        owners = np.repeat(np.arange(len(rows)), lengths[rows])
-        lines[ranges(first_line[rows] * LINE_TERMS, lengths[rows])] = chunk
-        signatures[first : first + len(rows)] = sign(owners, chunk, len(rows))
-        added = np.bincount(chunk, minlength=len(df))
-        postings[ranges(filled, added)] = np.sort(chunk << 32 | (first + owners)) & 0xFFFFFFFF
-        filled += added
+    by_id = np.array(sorted(range(len(doc_ids)), key=doc_ids.__getitem__), np.int64)
+    row_of_slot = np.argsort(-documents.lengths[by_id], kind="stable").astype(np.int32)
+    documents, df = _arranged(documents, by_id[row_of_slot], np.argsort(by_frequency)), df[by_frequency]
 
     ids, long_ids = _id_table([doc_ids[place] for place in by_id])
-    arrays = {
-        "ids": ids,
-        "df": df,
-        "postings": postings,
-        "signatures": signatures,
-        "row_of_slot": row_of_slot.astype(np.uint32),
-        "column_lengths": (lengths[grid[-1]] * len(doc_ids) / max(1, len(terms))).astype(np.float32),
-        "first_line": first_line.astype(np.uint32),
-        "lines": lines,
-    }
+    arrays = {"ids": ids, "df": df, "row_of_slot": row_of_slot}
+    arrays |= _swept(documents, df) | _lines(documents, len(df)) | _clusters(documents, df, row_of_slot)
     for name, values in arrays.items():
         values.tofile(folder / f"{name}.bin")
     header = {
-        "documents": len(doc_ids),
-        "term_type": term_type,
-        "id_bytes": ids.itemsize,
+        "arrays": {name: (values.dtype.str, values.shape) for name, values in arrays.items()},
         "long_ids": long_ids,
         "terms": [names[term] for term in by_frequency],
     }
     (folder / "header.json").write_text(json.dumps(header))
 
 
-def _read(corpus: Path) -> tuple[list[str], list[str], np.ndarray, np.ndarray]:
-    """Document ids, term names, each document's length, and all their term numbers."""
+def _arranged(documents: Texts, order: np.ndarray, numbers: np.ndarray) -> Texts:
+    """The documents in this order, and their terms under these new numbers."""
+    # The number after the last term must fit too, since it pads the lines.
+    arranged = Texts(
+        np.empty(len(documents.terms), "u2" if len(numbers) < 2**16 else "u4"), documents.lengths[order]
+    )
+    for first, chunk in documents.chunks(order):
+        arranged.terms[arranged.bounds[first] : arranged.bounds[first + len(chunk)]] = numbers[chunk.terms]
+    return arranged
+
+
+def _invert(documents: Texts, df: np.ndarray, postings: np.ndarray) -> None:
+    """Fills `postings` with each term's documents in turn, ascending."""
+    filled = bounds(df)[:-1]
+    for first, chunk in documents.chunks():
+        added = np.bincount(chunk.terms, minlength=len(df))
+        pairs = chunk.terms.astype(np.int64) << 32 | (first + chunk.owners)
+        postings[ranges(filled, added)] = np.sort(pairs) & 0xFFFFFFFF
+        filled += added
+
+
+def _swept(documents: Texts, df: np.ndarray) -> dict[str, np.ndarray]:
+    postings = np.empty(len(documents.terms), np.uint32)
+    _invert(documents, df, postings)
+    signatures = np.empty((len(documents), WORDS), np.uint64)
+    for first, chunk in documents.chunks():
+        signatures[first : first + len(chunk)] = sign(chunk)
+    # How much longer each band's documents are than the last band's, as a share of the average length.
+    lengths = np.array([band.sum() / max(1, len(band)) for band in np.array_split(documents.lengths, BANDS)])
+    band_excess = (lengths - lengths[-1]) * len(documents) / max(1, len(postings))
+    return {"postings": postings, "signatures": signatures, "band_excess": band_excess}
+
+
+def _lines(documents: Texts, padding: int) -> dict[str, np.ndarray]:
+    first_line = bounds(np.maximum(1, -(-documents.lengths // LINE_TERMS)))
+    lines = np.full((first_line[-1], LINE_TERMS), padding, documents.terms.dtype)
+    for first, chunk in documents.chunks():
+        lines.ravel()[ranges(first_line[first : first + len(chunk)] * LINE_TERMS, chunk.lengths)] = (
+            chunk.terms
+        )
+    return {"first_line": first_line.astype(np.uint32), "lines": lines}
+
+
+def _clusters(documents: Texts, df: np.ndarray, row_of_slot: np.ndarray) -> dict[str, np.ndarray]:
+    """A small inverted index for each cluster."""
+    affinities, cluster_of_slot = find_clusters(documents, df)
+    sizes = np.bincount(cluster_of_slot, minlength=affinities.shape[1])
+    slots, member_bounds = np.argsort(cluster_of_slot, kind="stable"), bounds(sizes)
+    seats = np.empty(len(documents.terms), np.min_scalar_type(sizes.max()))
+    local_dfs, used = [], 0
+    for first, last in pairwise(member_bounds):
+        members = documents[slots[first:last]]
+        local_dfs.append(np.bincount(members.terms, minlength=len(df)))
+        _invert(members, local_dfs[-1], seats[used:])
+        used += len(members.terms)
+    return {
+        "affinities": affinities,
+        "cluster_of_slot": cluster_of_slot.astype(np.min_scalar_type(len(sizes))),
+        "member_bounds": member_bounds,
+        # The keys of the members before any term has scored.
+        "members": -row_of_slot[slots],
+        "seat_bounds": bounds(np.concatenate(local_dfs)).astype(np.min_scalar_type(used)),
+        "seats": seats,
+    }
+
+
+def _read(corpus: Path) -> tuple[list[str], list[str], Texts]:
+    """Document ids, term names, and the documents as term numbers."""
     numbers: defaultdict[str, int] = defaultdict(count().__next__)
     doc_ids, lengths, terms = [], [], array("I")
     with corpus.open("rb", buffering=1 << 20) as file:
@@ -78,7 +114,7 @@ def _read(corpus: Path) -> tuple[list[str], list[str], np.ndarray, np.ndarray]:
                 doc_ids.append(document["doc_id"])
                 lengths.append(len(own))
                 terms.fromlist(own)
-    return doc_ids, list(numbers), np.array(lengths, np.int64), np.frombuffer(terms, np.uint32)
+    return doc_ids, list(numbers), Texts(np.frombuffer(terms, np.uint32), np.array(lengths, np.int64))
 
 
 def _id_table(doc_ids: list[str]) -> tuple[np.ndarray, list[str]]:

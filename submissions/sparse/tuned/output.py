@@ -6,8 +6,8 @@ JSON allows spaces between tokens, so every result can be a record of the same w
 import json
 
 import numpy as np
-from engine import RESULTS, SCORE_UNIT, Ranking
-from index import Index
+from engine import Ranking
+from index import RESULTS, SCORE_UNIT, Index
 
 # Small enough for the records to stay in the CPU's cache.
 _CHUNK_QUERIES = 64

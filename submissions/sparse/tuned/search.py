@@ -8,20 +8,17 @@ import sys
 def main() -> None:
     # Collecting garbage while NumPy loads, and tearing it down at exit, would add a third to the start.
     gc.disable()
-    import json
-
+    from depth import read_depth
     from engine import search
     from index import Index
     from output import write_results
-    from pruning import Depth
     from queries import read_queries
 
     options = dict(zip(sys.argv[1::2], sys.argv[2::2], strict=False))
     if options.keys() != {"--index-dir", "--queries", "--output"}:
         sys.exit(__doc__)
     index = Index(options["--index-dir"])
-    with open(f"{index.folder}/depth.json", "rb") as file:
-        depth = Depth(**json.load(file))
+    depth = read_depth(options["--index-dir"])
     query_ids, queries = read_queries(options["--queries"], index)
     write_results(options["--output"], index, query_ids, search(index, queries, depth))
     os._exit(0)
