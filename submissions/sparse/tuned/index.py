@@ -12,6 +12,7 @@ import mmap
 
 import numpy as np
 from arrays import bounds
+from vocabulary import Vocabulary
 
 RESULTS = 100
 # Scores are whole multiples of 1 / SCORE_UNIT, because no IDF is below 0.5 and each is a float32.
@@ -33,7 +34,7 @@ class Index:
         with open(f"{folder}/header.json", "rb") as file:
             header = json.load(file)
         self._layouts = header["arrays"]
-        self.numbers: dict[str, int] = dict(zip(header["terms"], range(len(header["terms"])), strict=True))
+        self.numbers = Vocabulary(header["common_terms"], self._map("buckets"), self._map("bucket_bounds"))
         self.long_ids: list[str] = header["long_ids"]
         self.ids = self._map("ids")
         self.documents = len(self.ids)

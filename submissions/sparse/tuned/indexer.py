@@ -12,6 +12,7 @@ from clustering import find_clusters
 from index import BANDS, LINE_TERMS
 from signatures import WORDS, sign
 from texts import Texts
+from vocabulary import pack_vocabulary
 
 
 def write_index(corpus: Path, folder: Path) -> None:
@@ -24,14 +25,21 @@ def write_index(corpus: Path, folder: Path) -> None:
     documents, df = _arranged(documents, by_id[row_of_slot], np.argsort(by_frequency)), df[by_frequency]
 
     ids, long_ids = _id_table([doc_ids[place] for place in by_id])
-    arrays = {"ids": ids, "df": df, "row_of_slot": row_of_slot}
+    common_terms, buckets, bucket_bounds = pack_vocabulary([names[term] for term in by_frequency])
+    arrays = {
+        "ids": ids,
+        "buckets": buckets,
+        "bucket_bounds": bucket_bounds,
+        "df": df,
+        "row_of_slot": row_of_slot,
+    }
     arrays |= _swept(documents, df) | _lines(documents, len(df)) | _clusters(documents, df, row_of_slot)
     for name, values in arrays.items():
         values.tofile(folder / f"{name}.bin")
     header = {
         "arrays": {name: (values.dtype.str, values.shape) for name, values in arrays.items()},
         "long_ids": long_ids,
-        "terms": [names[term] for term in by_frequency],
+        "common_terms": common_terms,
     }
     (folder / "header.json").write_text(json.dumps(header))
 

@@ -1,7 +1,6 @@
 """Reads queries. A query's terms go from rare to common."""
 
 import json
-from itertools import repeat
 
 import numpy as np
 from index import Index
@@ -23,6 +22,6 @@ def read_queries(path: str, index: Index) -> tuple[list[str], Texts]:
     with open(path, "rb", buffering=1 << 16) as file:
         for record in (json.loads(line.decode()) for line in file if not line.isspace()):
             ids.append(record["query_id"])
-            terms += map(index.numbers.get, record["terms"], repeat(-1))
+            terms += map(index.numbers.__getitem__, record["terms"])
             lengths.append(len(record["terms"]))
     return ids, from_numbers(np.fromiter(terms, np.int64, len(terms)), lengths)
