@@ -35,9 +35,13 @@ def search_exactly(index: Index, terms: np.ndarray) -> tuple[np.ndarray, np.ndar
     for term in terms.tolist():
         np.add.at(scores, index.postings[index.starts[term] : index.starts[term + 1]], index.idf[term])
     # A sample's 100th score is a cheap lower bound on the true one.
-    sample = scores[:: max(1, int((len(scores) / RESULTS) ** 0.5))]
-    floor = np.sort(sample)[-RESULTS] if len(sample) >= RESULTS else 0
-    slots = np.flatnonzero(scores >= max(floor, 1 / SCORE_UNIT))
+    slots = np.flatnonzero(scores >= _last_place(scores[:: max(1, int((len(scores) / RESULTS) ** 0.5))]))
+    slots = slots[scores[slots] >= _last_place(scores[slots])]
     rows, scores = index.row_of_slot[slots], scores[slots]
     best = np.lexsort((rows, -scores))[:RESULTS]
     return rows[best], (scores[best] * SCORE_UNIT).astype(np.int64)
+
+
+def _last_place(scores: np.ndarray) -> float:
+    """The least score that is a result, among these."""
+    return max(1 / SCORE_UNIT, np.sort(scores)[-RESULTS] if len(scores) >= RESULTS else 0)
