@@ -40,6 +40,12 @@ def test_only_what_a_change_affects_runs_again(grader):
     assert "Output line 1" in edited.stdout and "searchgrade replay" in edited.stdout
 
 
+def test_a_run_that_was_asked_to_stop_early_reports_no_failure(grader):
+    run = grader.snakemake("reward_dense", grader.submission(), flags=["--until", "verify_assets"])
+    assert rules_run(run) == {"verify_assets"}
+    assert "no reward yet" in run.stderr and "no measurement" not in run.stderr
+
+
 def changed_steps(before, after):
     return {step for step in before.keys if before.keys[step] != after.keys[step]} - {
         "judge",

@@ -158,7 +158,9 @@ class Run:
             else:
                 causes = dict.fromkeys(filter(None, (log.read_text() for log in self._logs(grading))))
                 title = f"{grading.task.name} / {grading.folder.parent.name} / {grading.submission.name}"
-                print(f"\n{title}: no measurement, and no reward", *causes, sep="\n", file=sys.stderr)
+                limited = self._workflow.dag_settings.until or self._workflow.dag_settings.omit_from
+                outcome = "no reward yet" if limited and not causes else "no measurement, and no reward"
+                print(f"\n{title}: {outcome}", *causes, sep="\n", file=sys.stderr)
         for path in self.calibrations if "calibrate" in self._targets else ():
             if path.exists():
                 print(f"\n{calibration_summary(path)}")
