@@ -27,7 +27,7 @@ from searchgrade.tasks.batch import read_into_page_cache
 SUBMISSIONS = Path(__file__).resolve().parents[1] / "submissions" / "sparse"
 SEISMIC = Path(__file__).resolve().parent / "peers" / "seismic_engine.py"
 # How many of a query's terms Seismic reads, and how readily it skips a block (1 skips the most).
-SEISMIC_SETTINGS = [(5, 1.0), (10, 1.0), (10, 0.7), (20, 0.7)]
+SEISMIC_SETTINGS = [(5, 1.0), (10, 1.0), (10, 0.7), (20, 0.7), (30, 0.3)]
 
 Command = list[str | Path]
 

@@ -16,9 +16,8 @@ import numpy as np
 import orjson
 import seismic
 
-# Whole lists of the rarer terms, in blocks of about 20. The index takes about 110 bytes a posting, so
-# Seismic's default of 3,500 postings a term would not fit in 8 GiB.
-BUILD_SETTINGS = {"n_postings": 1500, "max_fraction": 6.0, "centroid_fraction": 0.05, "summary_energy": 0.4}
+# Whole lists of the rarer terms, in blocks of about 20. The number of postings is Seismic's default.
+BUILD_SETTINGS = {"n_postings": 3500, "max_fraction": 6.0, "centroid_fraction": 0.05, "summary_energy": 0.4}
 
 
 def build(corpus: Path, folder: Path) -> None:
