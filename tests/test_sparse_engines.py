@@ -159,23 +159,24 @@ def test_pruning_odd_inputs(odd, depth, tmp_path):
 
 @pytest.fixture(scope="module")
 def topical():
-    """Four topics with no term in common, and a query on each."""
+    """Four topics with no term in common, one stray document, and a query on each topic."""
     rng = random.Random(1)
 
     def text(topic, length):
         return [f"{topic}{number}" for number in rng.sample(range(150), length)]
 
     documents = {f"{topic}-{number}": text(topic, 20) for number in range(400) for topic in "abcd"}
-    return documents, {topic: text(topic, 15) for topic in "abcd"}
+    queries = {topic: text(topic, 15) for topic in "abcd"}
+    # It holds the second query's terms, but far more of the first topic's, so it lies outside the probes.
+    documents["stray"] = [f"a{number}" for number in range(150)] + queries["b"]
+    return documents, queries
 
 
 def test_probes_alone_find_a_topic_and_rank_it_exactly(topical, tmp_path):
     never_sweeps = {"sweeps": [{"budget": 1}], "spread": 0.5, "rarities": [-1e9]}
     documents, queries = topical
-    # It holds the second query's terms, but far more of the first topic's, so it lies outside the probes.
-    stray = {"stray": [f"a{number}" for number in range(150)] + queries["b"]}
-    found = answers("tuned", tmp_path, documents | stray, queries, never_sweeps)
-    for query, ranking, scores in zip(queries, found, plain_scores(documents | stray, queries), strict=True):
+    found = answers("tuned", tmp_path, documents, queries, never_sweeps)
+    for query, ranking, scores in zip(queries, found, plain_scores(documents, queries), strict=True):
         assert [name for name, _ in ranking] == [name for name in scores if name != "stray" or query != "b"][
             :100
         ]
@@ -183,9 +184,7 @@ def test_probes_alone_find_a_topic_and_rank_it_exactly(topical, tmp_path):
 
 def test_a_query_without_a_leader_looks_outside_its_probes(topical, tmp_path):
     by_lead = {"sweeps": [{"budget": 500}], "spread": 0.5, "rarities": [-1e9], "lead": 2}
-    documents, queries = topical
-    stray = {"stray": [f"a{number}" for number in range(150)] + queries["b"]}
-    assert answers("tuned", tmp_path, documents | stray, queries, by_lead)[1][0][0] == "stray"
+    assert answers("tuned", tmp_path, *topical, by_lead)[1][0][0] == "stray"
 
 
 def test_a_copy_of_a_document_finds_it(generated, tmp_path):

@@ -60,7 +60,7 @@ def _good_enough(truth: Truth, outcomes: np.ndarray) -> bool:
     top, count = outcomes["top"], len(outcomes)
     # The samples may by luck lack the rare query that finds nothing, so the variance allows for one.
     error = np.sqrt((top.var() + 1 / count) / count)
-    unclear = np.argsort(truth.leads)[: round(count * _UNCLEAR_SHARE)]
+    unclear = truth.by_rising_lead[: round(count * _UNCLEAR_SHARE)]
     return top.mean() - _MARGIN * error >= _TOP_OVERLAP and outcomes["deep"][unclear].mean() >= _DEEP_OVERLAP
 
 

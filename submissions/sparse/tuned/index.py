@@ -9,6 +9,7 @@ Terms are numbered from common to rare. A document has three numbers:
 
 import json
 import mmap
+from functools import cached_property
 
 import numpy as np
 from arrays import bounds
@@ -53,12 +54,16 @@ class Index:
         self.member_bounds = self._map("member_bounds")
         self.members = self._map("members")
         self.seat_bounds = self._map("seat_bounds")
-        self.seats = self._map("seats")
 
         # Rounded as the starter's are. Sums of them are exact in float64, so ties are the same too.
         self.idf = np.log1p(self.documents / self.df).astype(np.float32).astype(np.float64)
         self._row_bits = self.documents.bit_length()
         self.score_limit = 2 ** (62 - self._row_bits) / SCORE_UNIT
+
+    @cached_property
+    def seats(self) -> np.ndarray:
+        """Large, and read only by a search that probes."""
+        return self._map("seats")
 
     def score_keys(self, scores: np.ndarray) -> np.ndarray:
         """A *key* is this less the document's row, so that keys are ordered as results must be."""

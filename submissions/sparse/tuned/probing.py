@@ -5,7 +5,7 @@ from arrays import Runs
 from index import RESULTS, Index, best_keys
 from texts import Texts
 
-MAX_PROBES = 16
+_MAX_PROBES = 16
 # The affinities of more terms could overflow 16 bits.
 _MAX_AFFINITY_TERMS = 512
 # Small batches reuse the same few megabytes. Each page that a new process touches first costs a fault.
@@ -28,8 +28,8 @@ def choose_clusters(index: Index, queries: Texts, spread: float | None) -> np.nd
     fits = affinities(index.affinities, queries)
     best = fits.max(axis=1, keepdims=True)
     chosen = fits >= best - spread * (best - fits.mean(axis=1, keepdims=True))
-    for place in np.flatnonzero(chosen.sum(axis=1) > MAX_PROBES):
-        chosen[place, np.argsort(-fits[place], kind="stable")[MAX_PROBES:]] = False
+    for place in np.flatnonzero(chosen.sum(axis=1) > _MAX_PROBES):
+        chosen[place, np.argsort(-fits[place], kind="stable")[_MAX_PROBES:]] = False
     return chosen
 
 

@@ -25,7 +25,7 @@ class Truth:
     def __init__(self, index: Index, samples: Texts) -> None:
         self.index, self.samples = index, samples
         self.ranking = search(index, samples, Depth())
-        self.leads = Confidence(index, samples, self.ranking.scores).leads
+        self.by_rising_lead = np.argsort(Confidence(index, samples, self.ranking.scores).leads)
         self.costs = samples.totals(index.df[samples.terms]) + index.documents / 2
 
     def found_in(self, rows: np.ndarray) -> np.ndarray:
