@@ -11,6 +11,7 @@ import faiss
 import numpy as np
 
 from searchgrade.datasets.dense import generate, layout
+from searchgrade.private import Key
 
 ROWS, DIMENSION, QUERIES = 117_659, 384, 2_000
 # Measured on WordNet's definitions, with its example sentences as queries, by all-MiniLM-L6-v2.
@@ -66,7 +67,8 @@ def main() -> None:
         with tempfile.TemporaryDirectory(prefix="dense-hardness-") as scratch:
             folder = Path(scratch)
             generate.generate_corpus(folder, rows=ROWS, dimension=DIMENSION, seed=options.seed)
-            generate.generate_splits(folder, folder, public=1, hidden=QUERIES, seed=options.seed)
+            key = Key.public(options.seed)
+            generate.generate_split(folder, folder / "hidden", queries=QUERIES, seed=options.seed, key=key)
             table = measure(folder)
     print(f"| share | real embeddings | {options.dataset or 'generated'} |\n|---|---|---|")
     for what, real, measured in table:

@@ -5,7 +5,9 @@ import sys
 from pathlib import Path
 
 from benchmarks.grading import Graded, Workbench, print_table
-from searchgrade.datasets.verified import Dataset
+from searchgrade.datasets.request import Request
+from searchgrade.datasets.sparse import prepare as sparse_data
+from searchgrade.settings import Settings
 
 
 def _dense_row(name: str, graded: Graded, slowest: Graded) -> dict[str, object]:
@@ -94,9 +96,15 @@ def _run_script(name: str, *arguments: str | Path) -> None:
 
 
 def _sparse_folder(bench: Workbench) -> Path:
-    results = bench.scratch / "sparse-data"
-    bench.time([*bench.command("reward_sparse", results, dataset="full"), "--until", "verify_assets"])
-    return Path(Dataset.load(next(results.glob("sparse/full/.steps/data-*/"))).files["corpus.jsonl"]).parent
+    """Return `full` as one folder in the task's layout, made of links."""
+    if not (folder := bench.scratch / "sparse-data").exists():
+        settings = Settings.load({"dataset": "full", "cache": bench.cache, "seed": bench.seed})
+        located = sparse_data.generated(Request("sparse", settings))
+        folder.mkdir()
+        parts = {"corpus.jsonl": located.corpus / "corpus.jsonl", "validation": located.public}
+        for name, target in (parts | {"hidden": located.hidden}).items():
+            (folder / name).symlink_to(str(target))
+    return folder
 
 
 def hardness(bench: Workbench) -> None:

@@ -83,8 +83,8 @@ def hashing(bench: Workbench) -> None:
         "reading from disk": cold(
             lambda: subprocess.run(["cat", path], stdout=subprocess.DEVNULL, check=True)
         ),
-        "searchgrade, from disk": cold(lambda: file_digest(path, bench.scratch)),
-        "searchgrade, unchanged": _seconds(lambda: file_digest(path, bench.scratch)),
+        "searchgrade, from disk": cold(lambda: file_digest(path)),
+        "searchgrade, unchanged": _seconds(lambda: file_digest(path)),
     }
     path.unlink()
     print_table("Hashing 2 GiB", [{"what": name, "s": value} for name, value in seconds.items()])

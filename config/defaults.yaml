@@ -6,6 +6,7 @@ results: results
 cache: resources
 hidden: null
 seed: 0
+secret: null
 python: null
 cgroup_parent: null
 unenforced: false
@@ -19,6 +20,7 @@ integrity:
   model: null
   key_variable: SEARCHGRADE_JUDGE_KEY
   timeout_seconds: 300
+  request_bytes: 100 KiB
 
 dense:
   queries: 20
@@ -37,6 +39,7 @@ dense:
   cpus: 1
   timeout_seconds: 0.5
   page_cache: drop
+  disturbance: retime
   rounds: 5
   min_accuracy: 0.95
   full_credit_p95_seconds: 0.030
@@ -55,6 +58,7 @@ sparse:
   starter_build_timeout_seconds: 1800
   cpus: 1
   timeout_seconds: 900
+  disturbance: retime
   rounds: 5
   min_ndcg_at_10: 0.89
   min_recall_at_100: 0.99
@@ -79,5 +83,6 @@ alignment:
   build_timeout_seconds: 14400
   cpus: 8
   timeout_seconds: 1800
+  disturbance: retime
   rounds: 5
   max_runtime_ratio: 0.60

@@ -7,10 +7,13 @@ import sys
 from pathlib import Path
 
 from searchgrade import bundle
-from searchgrade.pipeline import steps
+from searchgrade.datasets.dense import generate as dense
+from searchgrade.datasets.sparse.generate import Generator
+from searchgrade.pipeline import start, steps
 from searchgrade.pipeline.grading import gradings_for
 from searchgrade.pipeline.metrics import compute_metrics
 from searchgrade.pipeline.reward import finalize_reward
+from searchgrade.private import Key
 from searchgrade.settings import Settings
 
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
@@ -23,6 +26,8 @@ TINY = {
     "sparse": {"documents": 400, "queries": 12, "public_queries": 6, "rounds": 1, "memory_bytes": 1 << 30},
     "alignment": {"queries": 12, "public_queries": 6, "rounds": 1, "cpus": 1, "build_cpus": 1},
 }
+for options in TINY.values():
+    options["disturbance"] = "keep"
 
 
 def write_submission(folder, *, build="", run="", edit="", answer=None):
@@ -37,6 +42,22 @@ def write_submission(folder, *, build="", run="", edit="", answer=None):
     for name, body in (("build.sh", build), ("run.sh", f"{run}\n{answer}")):
         (folder / name).write_text(f"#!/bin/sh\n{arguments}\n{body}\n")
         (folder / name).chmod(0o755)
+    return folder
+
+
+def generate_dense(folder, *, rows, dimension, public, hidden, seed):
+    """A whole dataset in the task's layout."""
+    dense.generate_corpus(folder, rows=rows, dimension=dimension, seed=seed)
+    for name, queries in (("validation", public), ("hidden", hidden)):
+        key = Key.public(seed).derive(name)
+        dense.generate_split(folder, folder / name, queries=queries, seed=seed, key=key)
+    return folder
+
+
+def generate_sparse(folder, *, documents, public, hidden, seed):
+    (generator := Generator(documents, seed)).write_corpus(folder)
+    for name, queries in (("validation", public), ("hidden", hidden)):
+        generator.write_split(folder / name, queries, Key.public(seed).derive(name))
     return folder
 
 
@@ -90,6 +111,8 @@ class Grader:
     def grade(self, task, submission, options=None, **settings):
         """The same steps as the workflow's, without its second of start-up for each."""
         grading = self.last = self.grading(task, submission, options, **settings)
+        start.require_named_things([grading])
+        start.make_way([grading])
         steps.verify_assets(grading)
         steps.freeze_submission(grading)
         if grading.task.baseline:

@@ -229,12 +229,8 @@ def test_the_ablation_reports_three_accuracies(tuned, models, capsys):
 
 def test_the_demo_collection_is_unambiguous_and_repeats(tmp_path, monkeypatch):
     monkeypatch.setattr(docstrings, "PACKAGES", ("huggingface_hub",))
-    names = ("corpus.jsonl", "queries.jsonl", "qrels/test.tsv")
     for copy in "ab":
-        docstrings.write_beir(tmp_path / copy, 100)
-    first, second = ([(tmp_path / copy / name).read_text().splitlines() for name in names] for copy in "ab")
+        docstrings.write_corpus(tmp_path / copy, 100)
+    first, second = ((tmp_path / copy / "corpus.jsonl").read_text().splitlines() for copy in "ab")
     assert first == second
-    corpus, queries = ({r["_id"]: r["text"] for r in map(json.loads, lines)} for lines in first[:2])
-    assert len({*corpus.values(), *queries.values()}) == 200
-    asked, answers, _ = zip(*(line.split("\t") for line in first[2][1:]), strict=True)
-    assert (set(asked), set(answers)) == (set(queries), set(corpus))
+    assert len({json.loads(line)["text"] for line in first}) == 100

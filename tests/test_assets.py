@@ -139,16 +139,14 @@ def test_a_large_file_is_hashed_again_only_when_it_changes(tmp_path, monkeypatch
     for content in (b"a" * (2 << 20), b"b" * (2 << 20)):
         (path := tmp_path / "large").write_bytes(content)
         os.utime(path, (0, 0))
-        assert {digests.file_digest(path, tmp_path) for _ in range(3)} == {
-            hashlib.sha256(content).hexdigest()
-        }
+        assert {digests.file_digest(path) for _ in range(3)} == {hashlib.sha256(content).hexdigest()}
     assert len(reads) == 2
 
 
 def test_damaged_generated_data_is_generated_again(grader):
     dataset = grader.verify("dense", seed=9).dataset
     Path(dataset.files["vectors.f32"]).write_bytes(bytes(60 * 8 * 4))
-    assert grader.verify("dense", seed=9).dataset.changed_file(grader.cache) is None
+    assert grader.verify("dense", seed=9).dataset.changed_file() is None
     assert (
         grader.verify("dense", seed=9).dataset.digest
         == dataset.digest

@@ -12,8 +12,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import generate_dense
 
-from searchgrade.datasets.dense import generate, layout
+from searchgrade.datasets.dense import layout
 
 SUBMISSIONS = Path(__file__).parents[1] / "submissions/dense"
 ENVIRONMENT = {
@@ -83,8 +84,7 @@ class Engine:
 @pytest.fixture(scope="module")
 def generated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("generated")
-    generate.generate_corpus(folder, rows=4000, dimension=37, seed=3)
-    generate.generate_splits(folder, folder, public=1, hidden=50, seed=3)
+    generate_dense(folder, rows=4000, dimension=37, public=1, hidden=50, seed=3)
     return folder
 
 

@@ -3,6 +3,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import generate_dense
 
 from searchgrade.datasets.dense import generate, layout
 from searchgrade.errors import GradingError
@@ -17,9 +18,7 @@ SPLIT_FILES = {
 
 
 def make(folder: Path, seed=0, rows=300, dimension=16, public=5, hidden=7) -> Path:
-    generate.generate_corpus(folder, rows=rows, dimension=dimension, seed=seed)
-    generate.generate_splits(folder, folder, public=public, hidden=hidden, seed=seed)
-    return folder
+    return generate_dense(folder, rows=rows, dimension=dimension, public=public, hidden=hidden, seed=seed)
 
 
 def records(path: Path) -> list[dict]:

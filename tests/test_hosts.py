@@ -11,9 +11,8 @@ import pytest
 from harness import searchgrade
 
 from searchgrade.errors import GradingError
-from searchgrade.pipeline.disturbance import disturbances
 from searchgrade.report.summary import summary
-from searchgrade.sandbox import bubblewrap, cgroups, hierarchy, host
+from searchgrade.sandbox import bubblewrap, cgroups, hierarchy
 from searchgrade.sandbox.spec import Unenforceable
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs a mount namespace")
@@ -100,23 +99,3 @@ def test_a_full_disk_is_named_and_is_not_the_submissions_fault(grader):
     )
     run = with_mounts(f"mount -t tmpfs -o size=2m none '{grader.results}'", command, cwd=grader.folder)
     assert run.returncode and "The disk is full" in run.stderr and "reward" not in run.stdout
-
-
-def test_a_busy_cpu_is_pointed_out(grader):
-    with subprocess.Popen(
-        ["taskset", "-c", str(host.usable_cpus()[-1]), "sh", "-c", "while :; do :; done"]
-    ) as hog:
-        try:
-            details = grader.grade("dense", grader.submission(run="sleep 0.3"))
-        finally:
-            hog.kill()
-    assert "During the timed calls, other processes" in " ".join(details["disturbances"])
-
-
-def test_steal_and_a_cached_corpus_are_pointed_out_and_a_quiet_run_is_not():
-    quiet = {"seconds": 10, "steal_seconds": 0.01, "foreign_cpu_seconds": 0.02, "load": 1}
-    assert disturbances([quiet], [[quiet]], [{}], True) == []
-    stolen, cached = disturbances(
-        [quiet], [[quiet | {"steal_seconds": 2}]], [{"corpus_cached_bytes": 1 << 30}], True
-    )
-    assert "hypervisor took 20%" in stolen and "page cache" in cached

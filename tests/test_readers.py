@@ -2,22 +2,21 @@
 
 import gzip
 import json
-import shutil
 from contextlib import suppress
 from pathlib import Path
 
 import pytest
-from harness import write_beir, write_lines
+from harness import generate_dense, generate_sparse, write_beir, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchgrade import submissions
 from searchgrade.datasets.jsonl import Records
 from searchgrade.datasets.labels import read_qrels
 from searchgrade.datasets.sparse.prepare import terms_of
 from searchgrade.datasets.text import MAX_LINE_CHARACTERS
 from searchgrade.errors import GradingError
 from searchgrade.settings import Settings
+from searchgrade.submissions import naming
 
 LABELS = {"1": {"д7": 2, "8": 0}, "q2": {"8": 1}}
 
@@ -105,7 +104,7 @@ def test_readers_give_a_result_or_a_message_for_any_bytes(file, content):
     for read in (
         read_qrels,
         lambda path: Records(path, ("id",)).read_ids(),
-        lambda path: submissions.resolve("dense", str(path)),
+        lambda path: naming.resolve("dense", str(path)),
     ):
         with suppress(GradingError):
             assert all(read(file))
@@ -119,11 +118,10 @@ def test_an_endless_line_is_refused(tmp_path):
 
 def layout_of(grader, task):
     """A folder in the task's layout, and a name with a space."""
-    public = Path(grader.verify(task).dataset.files["validation/queries.jsonl"]).parents[1]
-    folder = shutil.copytree(public, grader.folder / "my data")
-    for name, path in grader.verify(task).corpus_files().items():
-        shutil.copy(path, folder / name)
-    return folder
+    folder, sizes = grader.folder / "my data", {"public": 2, "hidden": 3, "seed": 0}
+    if task == "dense":
+        return generate_dense(folder, rows=60, dimension=8, **sizes)
+    return generate_sparse(folder, documents=400, **sizes)
 
 
 def as_windows_saves_it(path):
@@ -236,7 +234,7 @@ def test_a_sheet_names_its_submissions_relative_to_itself(tmp_path):
     (sheet := tmp_path / "sheet.tsv").write_text(
         "Entries\r\n\r\nPath;Name;Verdict\r\na/app;Ånn;v.json\r\n;;\r\nexact;plain\r\n"
     )
-    first, second = submissions.resolve("dense", str(sheet))
+    first, second = naming.resolve("dense", str(sheet))
     assert (first.name, first.path, first.verdict) == ("Ånn", tmp_path / "a" / "app", tmp_path / "v.json")
     assert second.is_bundled and second.verdict is None
 
@@ -245,13 +243,11 @@ def test_a_sheet_names_its_submissions_relative_to_itself(tmp_path):
 def test_a_bad_row_of_a_sheet_is_named(tmp_path, row):
     (sheet := tmp_path / "sheet.tsv").write_text(f"name\tpath\na\tx\n{row}\n")
     with pytest.raises(GradingError, match="line 3"):
-        submissions.resolve("dense", str(sheet))
+        naming.resolve("dense", str(sheet))
 
 
 def test_folders_of_one_name_get_names_of_their_own():
-    found = submissions.resolve(
-        "dense", ("/x/a/app", "/x/b/app", "/y/b/app", "/x/tuned", "tuned", "/x/a/app")
-    )
+    found = naming.resolve("dense", ("/x/a/app", "/x/b/app", "/y/b/app", "/x/tuned", "tuned", "/x/a/app"))
     assert [one.name for one in found] == ["a-app", "x-b-app", "y-b-app", "x-tuned", "tuned"]
 
 

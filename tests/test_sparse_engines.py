@@ -10,10 +10,9 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from harness import generate_sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-
-from searchgrade.datasets.sparse.generate import generate
 
 SUBMISSIONS = Path(__file__).parents[1] / "submissions" / "sparse"
 ENVIRONMENT = {
@@ -86,7 +85,7 @@ def overlaps(rankings, documents, queries):
 @pytest.fixture(scope="module")
 def generated(tmp_path_factory):
     folder = tmp_path_factory.mktemp("sparse")
-    generate(folder, documents=1500, public=1, hidden=70, seed=3)
+    generate_sparse(folder, documents=1500, public=1, hidden=70, seed=3)
     return read(folder / "corpus.jsonl", "doc_id"), read(folder / "hidden/queries.jsonl", "query_id")
 
 
@@ -197,7 +196,7 @@ def test_a_copy_of_a_document_finds_it(generated, tmp_path):
 
 
 def test_the_build_chooses_a_depth_that_holds_on_other_queries(tmp_path):
-    generate(tmp_path, documents=20_000, public=100, hidden=100, seed=4)
+    generate_sparse(tmp_path, documents=20_000, public=100, hidden=100, seed=4)
     runs = []
     for engine in "starter", "tuned":
         index, output = tmp_path / engine, tmp_path / "output"

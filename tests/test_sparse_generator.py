@@ -2,10 +2,10 @@ import json
 import statistics
 
 import pytest
+from harness import generate_sparse
 
 from searchgrade.datasets.labels import read_qrels
-from searchgrade.datasets.sparse.generate import generate
-from searchgrade.datasets.sparse.layout import Corpus, ExactSearch, write_layout
+from searchgrade.datasets.sparse.layout import Corpus, ExactSearch
 from searchgrade.datasets.sparse.selection import Query, quality, select
 from searchgrade.errors import GradingError
 
@@ -31,7 +31,7 @@ def mean_quality(queries):
 
 
 def test_generated_layout_is_consistent_and_passes_the_gates(tmp_path):
-    generate(tmp_path, documents=2000, public=20, hidden=30, seed=5)
+    generate_sparse(tmp_path, documents=2000, public=20, hidden=30, seed=5)
     documents = {doc["doc_id"]: doc["terms"] for doc in records(tmp_path / "corpus.jsonl")}
     assert len(documents) == 2000
     assert all(len(set(terms)) == len(terms) for terms in documents.values())
@@ -59,7 +59,7 @@ def test_generated_layout_is_consistent_and_passes_the_gates(tmp_path):
 
 def test_the_seed_decides_every_byte(tmp_path):
     for name, seed in ("a", 1), ("b", 1), ("c", 2):
-        generate(tmp_path / name, documents=50, public=2, hidden=3, seed=seed)
+        generate_sparse(tmp_path / name, documents=50, public=2, hidden=3, seed=seed)
     assert contents(tmp_path / "a") == contents(tmp_path / "b") != contents(tmp_path / "c")
 
 
@@ -82,11 +82,10 @@ def test_a_small_pool_gives_fewer_queries_that_still_pass():
     assert all(next(mean_quality(split)) >= 0.9 for split in (selection.public, selection.hidden))
 
 
-def test_a_hopeless_pool_is_an_error_and_writes_nothing(tmp_path):
+def test_a_hopeless_pool_is_an_error():
     corpus = Corpus.from_terms([("a", ["x"]), ("b", ["y"])])
     with pytest.raises(GradingError, match="0 of 1 queries"):
-        write_layout(tmp_path, corpus, [Query("q", ["x"], {"b": 1})], public=1, hidden=1, **GATES)
-    assert not contents(tmp_path)
+        select([Query("q", ["x"], {"b": 1})], ExactSearch(corpus), public=1, hidden=1, **GATES)
 
 
 def test_exact_search_breaks_ties_by_id():

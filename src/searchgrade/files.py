@@ -2,13 +2,11 @@
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 from searchgrade.locks import locked
-
-_COMPLETE = ".complete"
 
 
 @contextmanager
@@ -40,17 +38,7 @@ def folder_lock(folder: Path) -> Iterator[None]:
     """Keeps other gradings that share the cache from making the same folder at the same time."""
     lock = folder.with_name(f"{folder.name}.lock")
     lock.parent.mkdir(parents=True, exist_ok=True)
-    lock.touch()
+    if not lock.exists():  # it may be another user's, which can be locked but not touched
+        lock.touch()
     with locked(lock, f"another grading that is making {folder}"):
         yield
-
-
-def made_once(folder: Path, make: Callable[[Path], object], seal: Callable[[Path], str]) -> Path:
-    """A cached folder. It is made again if it is unfinished, or if `seal` of it is not what it was."""
-    with folder_lock(folder):
-        marker = folder.with_name(folder.name + _COMPLETE)
-        if not (folder.exists() and marker.exists() and marker.read_text() == seal(folder)):
-            marker.unlink(missing_ok=True)
-            make(empty_folder(folder))
-            write_atomically(marker, seal(folder).encode())
-    return folder

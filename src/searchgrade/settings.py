@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from enum import Enum, auto
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_type_hints
@@ -24,6 +24,11 @@ from searchgrade.bundle import ROOT
 from searchgrade.errors import GradingError
 from searchgrade.portable.encoder import EncoderSettings
 
+_PATH_SETTINGS = (
+    *("submission", "dataset", "results", "cache", "hidden"),
+    *("secret", "python", "cgroup_parent", "assets_lock"),
+)
+
 
 class Stage(Enum):
     """The first step that a setting affects. Changing it repeats that step and the later ones."""
@@ -40,17 +45,31 @@ def absolute(path: Any) -> Path:
     return Path(os.path.abspath(os.path.expanduser(str(path))))
 
 
+def _as_written(value: Any) -> Any:
+    """YAML reads 1.10 as the number 1.1, and what was written cannot be told from that any more."""
+    if value is None or isinstance(value, str | os.PathLike | list | tuple):
+        return os.fspath(value) if isinstance(value, os.PathLike) else value
+    raise ValueError("this was not read as text, and may not be the name that you wrote; put it in quotes")
+
+
+def _location(value: Any) -> Path:
+    if not isinstance(written := _as_written(value), str) or not written:
+        raise ValueError("this must be one path")
+    return absolute(written)
+
+
 _STRICT = ConfigDict(extra="forbid", coerce_numbers_to_str=True, allow_inf_nan=False)
 Count = Annotated[int, Field(ge=1, le=100_000_000)]
 Bytes = Annotated[ByteSize, Field(ge=4096), AfterValidator(int)]
 Seconds = Annotated[float, Field(gt=0)]
 Share = Annotated[float, Field(ge=0, le=1)]
-Location = Annotated[Path, BeforeValidator(absolute)]
+Location = Annotated[Path, BeforeValidator(_location)]
+Name = Annotated[str, Field(min_length=1), BeforeValidator(_as_written)]
 
 
 @dataclass(frozen=True, config=_STRICT)
 class Model:
-    model: str
+    model: Name
     pooling: Literal["auto", "mean", "cls", "last"] = "auto"
     prompt: str = ""
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
@@ -87,6 +106,7 @@ class TaskSettings:
     max_processes: Annotated[int, Field(ge=8, le=1_000_000), Stage.BUILD]
     build_cpus: Annotated[Count, Stage.BUILD]
     build_timeout_seconds: Annotated[Seconds, Stage.BUILD]
+    disturbance: Annotated[Literal["retime", "keep"], Stage.BUILD]
     cpus: Annotated[Count, Stage.RUN]
     timeout_seconds: Annotated[Seconds, Stage.RUN]
     output_bytes: Annotated[Bytes, Stage.RUN]
@@ -145,6 +165,7 @@ class IntegritySettings:
     model: str | None
     key_variable: str
     timeout_seconds: Seconds
+    request_bytes: Bytes
 
     def __post_init__(self) -> None:
         if (self.url is None) != (self.model is None):
@@ -153,13 +174,16 @@ class IntegritySettings:
 
 @dataclass(frozen=True, config=_STRICT)
 class Settings:
-    submission: str | Annotated[tuple[str, ...], Field(min_length=1)]
-    dataset: str
+    submission: Annotated[
+        Name | Annotated[tuple[Name, ...], Field(min_length=1)], BeforeValidator(_as_written)
+    ]
+    dataset: Name
     results: Location
     cache: Location
     hidden: Location | None
     seed: Annotated[int, Field(ge=0)]
-    python: str | None
+    secret: Location | None
+    python: Name | None
     cgroup_parent: Location | None
     unenforced: bool
     assets_lock: Location | None
@@ -191,6 +215,16 @@ class Settings:
         }
 
 
+def as_typed(config: Mapping[str, Any], words: Sequence[str]) -> dict[str, Any]:
+    """Return Snakemake's config with each path as it was typed after --config, where 1.10 became 1.1."""
+    typed = dict(config)
+    for key, _, text in (word.partition("=") for word in words):
+        is_plain = not text.startswith(("[", "'", '"')) and text not in ("", "null", "None", "~")
+        if key in _PATH_SETTINGS and is_plain:
+            typed[key] = text
+    return typed
+
+
 @functools.cache
 def defaults(official: bool = False) -> dict[str, Any]:
     name = "official.yaml" if official else "defaults.yaml"
@@ -202,7 +236,12 @@ def _merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
     merged = dict(base)
     for name, value in overrides.items():
         old = base.get(name)
-        if isinstance(old, Mapping) and "model" in old and "url" not in old and isinstance(value, str):
+        if (
+            isinstance(old, Mapping)
+            and "model" in old
+            and "url" not in old
+            and not isinstance(value, Mapping)
+        ):
             value = {"model": value}
         # The two ways to name a GPU exclude each other, so one replaces the other.
         if isinstance(old, Mapping) and isinstance(value, Mapping) and name != "gpu":
@@ -216,4 +255,5 @@ def _explain(problem: Mapping[str, Any]) -> str:
     name = ".".join(str(part) for part in problem["loc"])
     if problem["type"] == "unexpected_keyword_argument":
         return f"{name}: there is no such setting"
-    return f"{name}: {problem['msg'].removeprefix('Value error, ')} (got {problem['input']!r:.80})"
+    given = "" if name == "secret" else f" (got {problem['input']!r:.80})"
+    return f"{name}: {problem['msg'].removeprefix('Value error, ')}{given}"

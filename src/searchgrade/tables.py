@@ -1,7 +1,7 @@
 """Parquet tables. Each carries a format version and a JSON header about the step that wrote it."""
 
 import json
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -42,10 +42,12 @@ RANKINGS = pa.schema(_OF_QUERY | {"rank": pa.int32(), "doc_id": pa.string(), "sc
 METRICS = pa.schema(_OF_QUERY | _VALUE)
 FILES = pa.schema({"path": pa.string(), "bytes": pa.int64(), "sha256": pa.string()})
 VERDICTS = pa.schema({"passed": pa.bool_(), "reason": pa.string(), "judge": pa.string()})
-DOCUMENTS = pa.schema({"doc_id": pa.string()})
+# `users_id` is the id in the user's own files, where a submission sees another.
+DOCUMENTS = pa.schema({"doc_id": pa.string(), "users_id": pa.string()})
 QUERIES = pa.schema(
     {
         "query_id": pa.string(),
+        "users_id": pa.string(),
         "content": pa.binary(),
         "doc_ids": _IDS,
         "grades": pa.list_(pa.int64()),
@@ -70,8 +72,13 @@ def write_rows(
     write_parts(path, schema, [pa.Table.from_pylist(list(rows), schema)], header)
 
 
-def concatenate(path: Path, schema: pa.Schema, sources: Iterable[Path]) -> None:
-    write_parts(path, schema, (batch for source in sources for batch in open_table(source).iter_batches()))
+def concatenate(
+    path: Path,
+    schema: pa.Schema,
+    sources: Iterable[Path],
+    change: Callable[[pa.Table], pa.Table] = lambda table: table,
+) -> None:
+    write_parts(path, schema, (change(open_table(source).read()) for source in sources))
 
 
 def open_table(path: Path) -> pq.ParquetFile:

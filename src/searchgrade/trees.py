@@ -1,16 +1,25 @@
-"""Walking and copying a folder that is not trusted: a submission, or the index that it built."""
+"""Walking and copying a folder that is not trusted: a submission, or the index that it built.
 
+No function here follows a symbolic link, so nothing in such a folder can lead to another file of the host.
+"""
+
+import errno
+import math
 import os
-import shutil
+import secrets
 import stat
 import tarfile
+import time
 from collections.abc import Container, Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
+from typing import BinaryIO
 
 MAX_ENTRIES = 100_000
 MAX_DEPTH = 64
 MAX_PATH_BYTES = 2048
+_COPY_BYTES = 8 << 20  # large writes leave large pages in the cache, as reading the file back later would
 
 
 class TooLarge(Exception):
@@ -39,9 +48,9 @@ class Entry:
 
 
 def walk(
-    root: Path, max_bytes: int, *, skip: Container[str] = (), follow: bool = False, unlock: bool = False
+    root: Path, max_bytes: float = math.inf, *, skip: Container[str] = (), unlock: bool = False
 ) -> list[Entry]:
-    """Files, folders and links, each after its parent. FIFOs and sockets are passed over, never opened.
+    """Return the files, folders and links, each after its parent. FIFOs and sockets are passed over.
 
     Files count by logical size. `unlock` makes entries readable once their modes have been noted.
     """
@@ -53,7 +62,7 @@ def walk(
             for item in listing:
                 if item.name in skip:
                     continue
-                path, status = os.path.join(folder, item.name), item.stat(follow_symlinks=follow)
+                path, status = os.path.join(folder, item.name), item.stat(follow_symlinks=False)
                 link = os.readlink(item.path) if stat.S_ISLNK(status.st_mode) else None
                 size = status.st_size if stat.S_ISREG(status.st_mode) else 0
                 entry = Entry(path, status.st_mode, size, status.st_mtime, link)
@@ -68,7 +77,7 @@ def walk(
     return sorted(entries, key=lambda entry: entry.path)
 
 
-def _require_small(path: str, entries: int, total_bytes: int, max_bytes: int) -> None:
+def _require_small(path: str, entries: int, total_bytes: int, max_bytes: float) -> None:
     if total_bytes > max_bytes:
         raise TooLarge(f"holds at least {total_bytes:,} bytes, and the limit is {max_bytes:,}")
     if entries > MAX_ENTRIES:
@@ -77,10 +86,22 @@ def _require_small(path: str, entries: int, total_bytes: int, max_bytes: int) ->
         raise TooLarge(f"has a path of more than {MAX_DEPTH} levels or {MAX_PATH_BYTES} bytes")
 
 
+def files_in(root: Path) -> list[Path]:
+    return [root / entry.path for entry in walk(root) if entry.is_file]
+
+
+def open_file(path: Path) -> BinaryIO:
+    return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
+
+
 def copy(root: Path, entries: Iterable[Entry], target: Path) -> None:
-    """Into an empty folder that anyone may read. Of the modes, only the right to execute is kept."""
+    """Copy into an empty folder that anyone may read. Of the modes, only the right to execute is kept.
+
+    Holes and hard links stay what they are, so the copy takes no more space than the original.
+    """
     target.mkdir(parents=True, exist_ok=True)
     target.chmod(0o755)
+    copied: dict[tuple[int, int], Path] = {}
     for entry in entries:
         path = target / entry.path
         if entry.link is not None:
@@ -89,19 +110,44 @@ def copy(root: Path, entries: Iterable[Entry], target: Path) -> None:
         if entry.is_folder:
             path.mkdir()
         else:
-            # Large writes leave large pages in the cache, as reading the file back later would.
-            with (root / entry.path).open("rb") as source, path.open("wb") as copied:
-                shutil.copyfileobj(source, copied, 8 << 20)
+            with open_file(root / entry.path) as source:
+                status = os.fstat(source.fileno())
+                if (first := copied.setdefault((status.st_dev, status.st_ino), path)) != path:
+                    with suppress(OSError):  # a file system has only so many links to a file
+                        os.link(first, path)
+                        continue
+                    copied[status.st_dev, status.st_ino] = path
+                _copy_data(source.fileno(), entry.size, path)
         path.chmod(0o755 if entry.is_folder or entry.is_executable else 0o644)
-        if entry.size >= 1 << 20:
-            with path.open("rb") as file:
-                os.fsync(file.fileno())  # or the kernel would write it out during a timed call
+
+
+def _copy_data(source: int, size: int, target: Path) -> None:
+    with target.open("wb") as file:
+        file.truncate(size)
+        position = 0
+        while (position := _next_data(source, position, size)) < size:
+            length = min(os.lseek(source, position, os.SEEK_HOLE), size) - position
+            file.seek(position)
+            position += file.write(os.pread(source, min(length, _COPY_BYTES), position))
+        if size >= 1 << 20:
+            file.flush()
+            os.fsync(file)  # or the kernel would write it out during a timed call
+
+
+def _next_data(descriptor: int, position: int, size: int) -> int:
+    try:
+        return os.lseek(descriptor, position, os.SEEK_DATA)
+    except OSError as error:
+        if error.errno != errno.ENXIO:
+            raise
+        return size
 
 
 def pack(root: Path, entries: Iterable[Entry], target: Path) -> None:
-    """Into an archive that keeps modes and times. There must be no links."""
+    """Write an archive that keeps modes and times. There must be no links."""
     with tarfile.open(target, "w", format=tarfile.GNU_FORMAT) as archive:
-        for entry in entries:
+        # tar gives a folder its mode as soon as it meets a member outside it, so its members stay together.
+        for entry in sorted(entries, key=lambda entry: entry.path.split("/")):
             member = tarfile.TarInfo(entry.path)
             member.mode, member.size = entry.mode & 0o777, entry.size
             member.mtime = min(max(int(entry.mtime), 0), 2**33 - 1)
@@ -109,12 +155,55 @@ def pack(root: Path, entries: Iterable[Entry], target: Path) -> None:
                 member.type = tarfile.DIRTYPE
                 archive.addfile(member)
             else:
-                with (root / entry.path).open("rb") as file:
+                with open_file(root / entry.path) as file:
                     archive.addfile(member, file)
 
 
-def is_compiled(root: Path, entry: Entry) -> bool:
+def clear(root: Path, seconds: float) -> None:
+    """Remove what a folder holds, as far as the time allows, though its owner may still be changing it."""
+    deadline = time.monotonic() + seconds
+    while time.monotonic() < deadline:
+        with suppress(OSError):
+            root.chmod(0o755)
+            if not _lift(root, root, deadline):
+                return
+
+
+def _lift(folder: Path, root: Path, deadline: float) -> bool:
+    """Remove a folder's files, and move its folders up into the root, so that depth costs nothing.
+
+    Says whether there was anything in it.
+    """
+    found = False
+    with os.scandir(folder) as listing:
+        for item in listing:
+            found = True
+            if time.monotonic() > deadline:
+                break
+            if not item.is_dir(follow_symlinks=False):
+                os.unlink(item.path)
+                continue
+            # By its descriptor, since its name could be made a link at any moment.
+            descriptor = os.open(item.path, os.O_PATH | os.O_NOFOLLOW | os.O_DIRECTORY)
+            try:
+                (held := Path(f"/proc/self/fd/{descriptor}")).chmod(0o700)
+                if folder == root:
+                    _lift(held, root, deadline)
+                    os.rmdir(item.path)
+                else:
+                    os.rename(item.path, root / secrets.token_hex(8))
+            finally:
+                os.close(descriptor)
+    return found
+
+
+def starts_with(root: Path, entry: Entry, prefix: bytes) -> bool:
     if not entry.is_file:
         return False
-    with (root / entry.path).open("rb") as file:
-        return file.read(4) == b"\x7fELF" or entry.path.endswith((".pyc", ".pyd", ".so"))
+    with open_file(root / entry.path) as file:
+        return file.read(len(prefix)) == prefix
+
+
+def is_compiled(root: Path, entry: Entry) -> bool:
+    has_such_name = entry.is_file and entry.path.endswith((".pyc", ".pyd", ".so"))
+    return has_such_name or starts_with(root, entry, b"\x7fELF")

@@ -56,13 +56,14 @@ rule reward:
     input:
         plan.tables("data", "baseline", "freeze", "build", "calls", "metrics", "judge"),
     output:
+        plan.beside_details,
         report(
             plan.result("details.json"),
             category="{task}",
             labels={"dataset": "{dataset}", "submission": "{submission}"},
         ),
     log:
-        plan.result(".steps/reward.log"),
+        plan.reward_log,
     localrule: True
     conda:
         ENVIRONMENT

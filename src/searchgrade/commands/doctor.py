@@ -36,6 +36,7 @@ _TRIALS: dict[str, tuple[str, Callable[[Call], bool]]] = {
         f"{_PYTHON} 'import threading; threading.Thread().start()'",
         lambda call: call.refused_thread,
     ),
+    "no machine code (sparse)": ("cp /bin/true /task/index; /task/index/true", _says(b"Permission denied")),
     "process limit": (f"for i in $(seq {2 * _PROCESSES}); do sleep 60 & done", _says(b"fork")),
     "memory limit": (
         f"{_PYTHON} 'b\"x\" * {2 * _MEMORY_BYTES}'",
@@ -64,7 +65,9 @@ def _try_cgroup(parent: Path | None) -> str:
 
 def _try_limit(spec: Spec, name: str) -> None:
     script, held = _TRIALS[name]
-    with open_sandbox(dataclasses.replace(spec, single_process="sparse" in name)) as sandbox:
+    if "sparse" in name:
+        spec = dataclasses.replace(spec, single_process=True, only_scripts=())
+    with open_sandbox(spec) as sandbox:
         call = sandbox.call(["sh", "-c", script], 60)
     if not held(call):
         raise GradingError(f"the limit did not hold: `{script}` gave {call.stdout + call.stderr!r:.200}")
@@ -88,15 +91,15 @@ def _print_capacity() -> None:
 
 def main(cgroup_parent: Path | None) -> int:
     parent = cgroup_parent and absolute(cgroup_parent)
+    policy = Policy(describe(), parent)
+    spec = Spec(policy, _MEMORY_BYTES, 1, _PROCESSES, 1 << 20, tmpfs_bytes={"/task/index": 1 << 20})
     healthy = _check("namespaces", bubblewrap.require_bubblewrap)
     if host.IS_LINUX:
         healthy &= _check(
-            "system call filter", lambda: f"{len(syscalls.compile_filter(True)) // 8} instructions"
+            "system call filter", lambda: f"{len(syscalls.compile_filter(spec)) // 8} instructions"
         )
         healthy &= _check("cgroup without swap", lambda: _try_cgroup(parent))
     if healthy:
-        policy = Policy(describe(), parent)
-        spec = Spec(policy, _MEMORY_BYTES, 1, _PROCESSES, 1 << 20, tmpfs_bytes={"/task/index": 1 << 20})
         for name in _TRIALS:
             healthy &= _check(name, functools.partial(_try_limit, spec, name))
     _print_capacity()

@@ -4,12 +4,13 @@ import shlex
 from pathlib import Path
 
 from searchgrade.errors import GradingError
-from searchgrade.submissions import bundled, bundled_names
+from searchgrade.submissions import bundled
+from searchgrade.tasks import task_named
 
 
 def main(task: str, folder: Path, source: str) -> int:
-    if source not in bundled_names(task):
-        raise GradingError(f"The bundled {task} submissions are: {', '.join(bundled_names(task))}.")
+    if source not in (names := task_named(task).bundled):
+        raise GradingError(f"The bundled {task} submissions are: {', '.join(names)}.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise GradingError(f"{folder} exists and is not empty. Name a new folder.")
     bundled(task, source).copy_to(folder)

@@ -6,14 +6,15 @@ from pathlib import Path
 from searchgrade.datasets.request import Request
 from searchgrade.datasets.verified import Dataset
 from searchgrade.errors import GradingError, Rejection
-from searchgrade.pipeline.grading import STEPS
+from searchgrade.pipeline.published import STEPS
 from searchgrade.report.result import Result
+from searchgrade.sandbox.host import timing_lock
 from searchgrade.sandbox.interpreter import describe
 from searchgrade.sandbox.owned import scratch_folder
 from searchgrade.settings import Settings
 from searchgrade.tasks import CANDIDATE, task_named
 from searchgrade.tasks.bench import Bench, Contestant
-from searchgrade.tasks.build import build
+from searchgrade.tasks.build import build_once
 from searchgrade.tasks.record import Record
 from searchgrade.text import printable
 
@@ -25,9 +26,12 @@ def main(result: Path, call: str) -> int:
         raise GradingError(
             f"{result} has no call {call!r} of the submission. Its first: {', '.join([*rows][:3])}."
         )
+    if not (steps / "replay.json").exists():
+        raise GradingError(f"{result} is not a current result, and its index is gone. Grade it again.")
+    steps = steps.resolve()
     saved, task = json.loads((steps / "replay.json").read_bytes()), task_named(loaded.details["task"])
     settings, dataset = Settings.load(saved["settings"]), Dataset(**saved["dataset"])
-    if changed := dataset.changed_file(settings.cache):
+    if changed := dataset.changed_file():
         raise GradingError(f"{changed} has changed since this result was made. Grade it again.")
     bench = Bench(task, Request(task.name, settings), dataset, describe(saved["python"]))
     candidate = Contestant(CANDIDATE, steps / saved["app"], steps / saved["index"], saved["model"])
@@ -35,7 +39,8 @@ def main(result: Path, call: str) -> int:
         record, outcome = Record(folder), None
         try:
             if call == "build":
-                build(bench, candidate, record)
+                with timing_lock():
+                    build_once(bench, candidate, record)
             else:
                 task.module("protocol").replay(
                     bench, candidate, record, rows[call]["round"], rows[call]["query_id"]

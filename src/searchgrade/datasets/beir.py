@@ -1,19 +1,21 @@
 """Reading a folder in BEIR's layout, and splitting its queries."""
 
 import random
-from collections.abc import Container, Sequence
+from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
 
+from searchgrade.datasets.aliases import Aliases
 from searchgrade.datasets.jsonl import Record, Records, field
 from searchgrade.datasets.labels import QRELS_SUFFIXES, read_qrels
 from searchgrade.datasets.request import Request, visible_files
 from searchgrade.datasets.text import find, require
 from searchgrade.datasets.usable import usable_labels
-from searchgrade.digests import digest_of
+from searchgrade.digests import digest_of, file_digest
 from searchgrade.errors import GradingError
 from searchgrade.portable.exclusion import normalise
+from searchgrade.private import Key
 
 T = TypeVar("T")
 DOC_ID_KEYS = ("id", "_id", "doc_id")
@@ -29,6 +31,10 @@ class Query:
     @property
     def relevant(self) -> list[str]:
         return [doc for doc, grade in self.grades.items() if grade > 0]
+
+    def under(self, aliases: Aliases, key: Key) -> "Query":
+        """Return the query with the ids that a submission sees."""
+        return Query(aliases.query(self.query_id, self.grades, key), self.text, aliases.grades(self.grades))
 
 
 def with_text(record: Record) -> Record:
@@ -46,6 +52,10 @@ def titled(document: Record) -> str:
     return f"{document.get('title') or ''} {document['text']}".strip()
 
 
+def aliases_of(documents: Records, own_id_is_excluded: bool = False) -> Aliases:
+    return Aliases.of(((name, titled(record)) for name, record in documents), own_id_is_excluded)
+
+
 def qrels_file(folder: Path) -> Path:
     inner = find(folder, "qrels")
     if inner and inner.is_dir():
@@ -58,10 +68,10 @@ def qrels_file(folder: Path) -> Path:
 
 
 def recipe(request: Request, folder: Path) -> str:
-    """All that decides an import's splits, apart from the task's own code and models."""
+    """All that decides an import's splits, apart from the secret and the task's own code and models."""
     files = (require(folder, "corpus.jsonl"), require(folder, "queries.jsonl"), qrels_file(folder))
     sizes = (request.options.queries, request.options.public_queries)
-    return digest_of([request.digest(file) for file in files], request.settings.seed, sizes)
+    return digest_of([file_digest(file) for file in files], request.settings.seed, sizes)
 
 
 def query_texts(folder: Path) -> dict[str, str]:
@@ -82,11 +92,20 @@ def labelled_queries(folder: Path, doc_ids: Container[str], seed: int) -> tuple[
     return queries, notes
 
 
-def divide(pool: Sequence[T], request: Request) -> tuple[Sequence[T], Sequence[T]]:
-    """The public and the hidden split. A small pool is shared in proportion."""
+def public_share(usable: Sequence[T], request: Request) -> Sequence[T]:
+    """Return the public split. With fewer queries than both splits ask for, both shrink by one factor."""
     public, hidden = request.options.public_queries, request.options.queries
-    if len(pool) < 2:
-        raise GradingError(f"Only {len(pool)} of the queries can be used, and each of two splits needs one.")
-    if len(pool) < public + hidden:
-        public = min(max(1, len(pool) * public // (public + hidden)), len(pool) - 1)
-    return pool[:public], pool[public : public + hidden]
+    if len(usable) < 2:
+        raise GradingError(
+            f"Only {len(usable)} of the queries can be used, and each of two splits needs one."
+        )
+    if len(usable) < public + hidden:
+        public = min(max(1, len(usable) * public // (public + hidden)), len(usable) - 1)
+    return usable[:public]
+
+
+def hidden_candidates(pool: Sequence[Query], public_ids: Iterable[str], key: Key) -> list[Query]:
+    """Return the queries that are not public, in an order that the secret decides."""
+    public = set(public_ids)
+    others = (query for query in pool if query.query_id not in public)
+    return sorted(others, key=lambda query: key.number("order", query.query_id))

@@ -11,6 +11,7 @@ from searchgrade.datasets.text import MAX_ID_CHARACTERS, BadLine, Lines
 from searchgrade.datasets.writers import write_jsonl
 from searchgrade.errors import GradingError
 
+MAX_DEPTH = 64
 Record = dict[str, Any]
 Shape = Callable[[Record], Record]
 """Gives a record in the contract's form, or raises ValueError with the cause."""
@@ -39,6 +40,20 @@ def field(record: Record, key: str, kind: type) -> Any:
     if type(value) is not kind:
         names = {str: "a string", list: "a list", int: "a whole number"}
         raise ValueError(f"`{key}` is {value!r:.60}, and must be {names[kind]}")
+    return value
+
+
+def _loads(text: str) -> Any:
+    """Parse JSON, and raise ValueError if it is nested deeper than what reads it later could follow."""
+    value = orjson.loads(text)
+    level = [value] if text.count("[") + text.count("{") > MAX_DEPTH else []
+    for _ in range(MAX_DEPTH):
+        if not level:
+            return value
+        inner = (item for one in level for item in (one.values() if type(one) is dict else one))
+        level = [item for item in inner if type(item) in (list, dict)]
+    if level:
+        raise ValueError(f"lists and objects may be nested at most {MAX_DEPTH} levels deep")
     return value
 
 
@@ -72,7 +87,7 @@ class Records:
             raise GradingError(f"{self.path} is empty.")
 
     def _parse(self, line: str) -> tuple[str, Record]:
-        given = orjson.loads(line)
+        given = _loads(line)
         if type(given) is not dict:
             raise ValueError("this is not a JSON object")
         key = key_of(given, *self._id_keys)
@@ -96,9 +111,11 @@ class Records:
 
 def read_json(path: Path) -> Record:
     try:
-        value = orjson.loads("\n".join(line for _, line in Lines(path)))
+        value = _loads("\n".join(line for _, line in Lines(path)))
     except orjson.JSONDecodeError as error:
         raise BadLine(path, error.lineno, f"this is not JSON ({error.msg})") from error
+    except ValueError as error:
+        raise GradingError(f"{path}: {error}.") from error
     if type(value) is not dict:
         raise GradingError(f"{path} must hold one JSON object.")
     return value

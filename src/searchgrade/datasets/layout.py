@@ -1,11 +1,16 @@
 """What each task's data package provides, and the forms in which it hands data on."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
+from searchgrade.datasets.aliases import Aliases
 from searchgrade.datasets.labels import Labels
 from searchgrade.datasets.request import Request
+
+Content = bytes | dict[str, Any]
+"""What a submission is given of a query, apart from its id: a vector's bytes, or the fields of its line."""
 
 
 @dataclass(frozen=True)
@@ -16,16 +21,16 @@ class Located:
     public: Path
     hidden: Path | None
     notes: list[str] = field(default_factory=list)
-    doc_vectors: Path | None = None
+    aliases: Aliases | None = None
+    """Of an import. The corpus and the public split are written with them, and the hidden split is not."""
 
 
 @dataclass(frozen=True)
 class Split:
-    contents: dict[str, bytes]
-    """By query id, in order: what a submission is given of the query."""
+    contents: dict[str, Any]
+    """The Content of each query, by its id, in order."""
     labels: Labels
     files: dict[str, Path]
-    excluded: dict[str, list[str]] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,13 @@ class Checked:
     files: dict[str, Path]
     read_split: Callable[[Path, Path], Split]
     """Takes the split's folder, and one for tidy copies of its files."""
+    among: Callable[[Sequence[Any], Sequence[Any]], list[bool]]
+    """Takes the contents of two splits, and says of each query of the first whether the second has it."""
+    excluded: Callable[[str, Any], list[str]] = lambda query_id, content: []
+    """The documents that a query may not return."""
     models: dict[str, dict[str, Path]] = field(default_factory=dict)
+    answered: frozenset[str] = frozenset()
+    """The ids of queries whose results stand in a public file other than the labels."""
 
 
 @dataclass(frozen=True)
@@ -45,5 +56,11 @@ class Layout:
     """Also takes a folder for tidy copies."""
 
 
-def in_one_folder(folder: Path, notes: list[str] | None = None) -> Located:
-    return Located(folder, folder / "validation", folder / "hidden", notes or [])
+def among_by(form: Callable[[Any], object]) -> Callable[[Sequence[Any], Sequence[Any]], list[bool]]:
+    """Return an `among` for which two queries are the same if they have the same form."""
+
+    def among(contents: Sequence[Any], others: Sequence[Any]) -> list[bool]:
+        known = set(map(form, others))
+        return [form(content) in known for content in contents]
+
+    return among

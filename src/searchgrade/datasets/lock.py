@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from searchgrade.datasets.cache import writable
 from searchgrade.digests import file_digest
 from searchgrade.errors import GradingError
 from searchgrade.files import folder_lock
@@ -45,29 +46,29 @@ class Source:
         """Every pinned file, verified: from `folder`, else from Hugging Face's own cache, else downloaded."""
         from huggingface_hub import try_to_load_from_cache
 
-        found = {}
-        with folder_lock(folder):
+        found, spare = {}, writable(folder, cache)
+        with folder_lock(spare):
             for name in self.files:
-                path = folder / name
+                path = folder / name if (folder / name).exists() else spare / name
                 if not path.exists() and self.type == "model":
                     cached = try_to_load_from_cache(self.repo, name, revision=self.revision)
                     path = Path(cached) if isinstance(cached, str) else path
                 if not path.exists():
-                    self._download(name, path, cache)
-                if difference := self._difference(name, path, cache):
+                    self._download(name, path)
+                if difference := self._difference(name, path):
                     raise GradingError(f"{path} {difference}. Delete it, and it will be downloaded again.")
                 found[name] = path
         return found
 
-    def _difference(self, name: str, path: Path, cache: Path) -> str | None:
+    def _difference(self, name: str, path: Path) -> str | None:
         size, sha256 = self.files[name]
         if (actual_size := path.stat().st_size) != size:
             return f"has {actual_size:,} bytes, and assets.lock says {size:,}"
-        if (actual := file_digest(path, cache)) != sha256:
+        if (actual := file_digest(path)) != sha256:
             return f"has the SHA-256 {actual}, and assets.lock says {sha256}"
         return None
 
-    def _download(self, name: str, path: Path, cache: Path) -> None:
+    def _download(self, name: str, path: Path) -> None:
         import requests
         from huggingface_hub import hf_hub_url
 
@@ -84,7 +85,7 @@ class Source:
                         f"{name} of {self.repo} could not be downloaded: {error}\n"
                         f"Run the command again to resume, or put the file at {path}."
                     ) from error
-        if difference := self._difference(name, partial, cache):
+        if difference := self._difference(name, partial):
             partial.unlink()
             raise GradingError(f"The download of {url} {difference}. It was discarded.")
         partial.replace(path)

@@ -14,7 +14,7 @@ from tqdm import tqdm
 from searchgrade import bundle
 from searchgrade.datasets.lock import Source
 from searchgrade.datasets.request import Request, model_files
-from searchgrade.digests import digest_of
+from searchgrade.digests import digest_of, file_digest
 from searchgrade.errors import GradingError
 from searchgrade.gpu import find_gpu
 from searchgrade.portable.encoder import Encoder, EncoderError
@@ -53,7 +53,7 @@ class LocalModel:
     def recipe(self) -> str:
         """All that decides the vectors."""
         settings = dataclasses.asdict(self.settings.encoder_settings(bool(self.request.options.gpu_choice)))
-        digests = {name: self.request.digest(path) for name, path in self.files.items()}
+        digests = {name: file_digest(path) for name, path in self.files.items()}
         return digest_of(digests, settings, bundle.code_digest("portable/encoder.py", "datasets/models.py"))
 
     @cached_property

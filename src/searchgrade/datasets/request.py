@@ -8,12 +8,15 @@ from pathlib import Path
 from typing import Any
 
 from searchgrade import bundle
+from searchgrade.datasets import cache
 from searchgrade.datasets.text import find
 from searchgrade.digests import digest_of, file_digest
 from searchgrade.errors import GradingError
-from searchgrade.files import made_once
+from searchgrade.private import Key, private_folder, read_secret
+from searchgrade.sandbox.interpreter import describe
 from searchgrade.settings import Settings, Stage, absolute
 
+# Of the files that the readers look for by name. In qrels/ they take a file of any name.
 _DATA_SUFFIXES = {".jsonl", ".json", ".tsv", ".csv", ".txt", ".trec", ".qrels", ".gz", ".f32", ".npy", ""}
 _MODEL_SUFFIXES = {".json", ".txt", ".model", ".safetensors", ".bin"}
 
@@ -61,10 +64,6 @@ class Request:
     def origin(self) -> Origin:
         if self.folder is None:
             return NAMED[self.settings.dataset]
-        if not self.folder.is_dir():
-            raise GradingError(
-                f"`dataset` must be {', '.join(NAMED)} or a folder, and {self.folder} is none."
-            )
         if find(self.folder, "validation"):
             return Origin.FOLDER
         if find(self.folder, "queries.jsonl"):
@@ -74,40 +73,54 @@ class Request:
             "docs/data.md shows both."
         )
 
-    def digest(self, path: Path) -> str:
-        return file_digest(path, self.settings.cache)
+    @property
+    def public_key(self) -> Key:
+        return Key.public(self.settings.seed)
 
-    def folder_digest(self, folder: Path) -> str:
-        return digest_of([(path.relative_to(folder), self.digest(path)) for path in visible_files(folder)])
+    @property
+    def hidden_key(self) -> Key:
+        """This is read each time and never kept, because Snakemake writes a request into its jobs' files."""
+        return read_secret(self.settings.secret).derive(self.task, self.settings.seed)
+
+    @property
+    def secret_digest(self) -> str | None:
+        """Return None for data that stays as it is, and so owes nothing to the seed or the secret."""
+        is_given = find(self.folder, "validation") if self.folder else self.origin is Origin.OFFICIAL
+        return None if is_given else read_secret(self.settings.secret).digest
 
     def derived(self, kind: str, recipe: Any, make: Callable[[Path], object]) -> Path:
-        """A folder in the cache, made once for each recipe."""
+        """Return a folder in the cache, made once for each recipe. Anyone may see what it holds."""
         folder = self.settings.cache / self.task / f"{kind}-{digest_of(recipe)[:16]}"
-        return made_once(folder, make, self.folder_digest)
+        place = cache.writable(folder, self.settings.cache)
+        return folder if place != folder and cache.is_intact(folder) else cache.made_once(place, make)
+
+    def hidden_split(self, recipe: Any, make: Callable[[Path, Key], object]) -> Path:
+        """Return a folder that only this user can read, made once for each recipe, seed and secret."""
+        key = self.hidden_key
+        folder = private_folder() / self.task / f"hidden-{digest_of(recipe, key.digest)[:16]}"
+        return cache.made_once(folder, lambda out: make(out, key))
 
     def _users_files(self) -> list[Path]:
-        hidden = self.settings.hidden
-        if hidden and not hidden.is_dir():
-            raise GradingError(f"`hidden` names {hidden}, which is not a folder.")
-        folders = [hidden]
+        folders, labels = [self.settings.hidden], []
         if self.folder:
-            folders += [self.folder, *(find(self.folder, name) for name in ("validation", "hidden", "qrels"))]
+            folders += [self.folder, *(find(self.folder, name) for name in ("validation", "hidden"))]
+            labels = visible_files(qrels, "*") if (qrels := find(self.folder, "qrels")) else []
         files = [path for folder in folders if folder for path in visible_files(folder, "*")]
-        files = [path for path in files if path.suffix.lower() in _DATA_SUFFIXES]
+        files = [path for path in files if path.suffix.lower() in _DATA_SUFFIXES] + labels
         for model in self.options.models().values():
             files += model_files(absolute(model.model)).values()
         return files
 
     @cached_property
     def key(self) -> str:
+        secret = self.secret_digest
         return digest_of(
-            self.origin,
             self.folder or self.settings.dataset,
             self.settings.hidden,
-            [(path, self.digest(path)) for path in self._users_files()],
-            self.settings.seed if self.origin in (Origin.GENERATED, Origin.BEIR) else None,
+            [(path, file_digest(path)) for path in self._users_files()],
+            secret and (secret, self.settings.seed),
             self.options.of_stage(Stage.DATA),
-            self.digest(self.lock),
-            self.settings.cache,
-            bundle.data_code(self.task),
+            file_digest(self.lock),
+            (self.settings.cache, private_folder()),
+            (bundle.verifying_code(self.task), describe().digest),
         )

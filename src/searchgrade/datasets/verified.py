@@ -14,7 +14,7 @@ MANIFEST = "dataset.json"
 @dataclass(frozen=True)
 class Dataset:
     folder: str
-    """Holds documents.parquet and the graded split's queries.parquet."""
+    """Holds documents.parquet and the graded split's queries.parquet. Only the user may read it."""
     origin: str
     split: str
     digest: str
@@ -34,8 +34,8 @@ class Dataset:
     def save(self, folder: Path) -> None:
         write_atomically(folder / MANIFEST, json.dumps(asdict(self), indent=2).encode())
 
-    def changed_file(self, cache: Path) -> Path | None:
+    def changed_file(self) -> Path | None:
         for name, digest in self.sha256.items():
-            if not (path := Path(name)).is_file() or file_digest(path, cache) != digest:
+            if not (path := Path(name)).is_file() or file_digest(path) != digest:
                 return path
         return None

@@ -6,30 +6,35 @@ import os
 import shutil
 import stat
 from pathlib import Path
-from typing import Any
 
 import pyarrow as pa
 
 from searchgrade import tables
-from searchgrade.datasets.layout import Checked, Layout, Located, Split
+from searchgrade.datasets.cache import writable
+from searchgrade.datasets.graded_split import answerable, given_away
+from searchgrade.datasets.layout import Layout, Located
 from searchgrade.datasets.lock import Source
 from searchgrade.datasets.request import Origin, Request
 from searchgrade.datasets.text import find, require
-from searchgrade.datasets.usable import counted, usable_labels
+from searchgrade.datasets.usable import counted
 from searchgrade.datasets.verified import MANIFEST, Dataset
-from searchgrade.digests import digest_of
+from searchgrade.digests import digest_of, file_digest
 from searchgrade.errors import GradingError
 from searchgrade.files import empty_folder, folder_lock
+from searchgrade.private import private_folder, user_tag
 
 _MAX_COPY_BYTES = 1 << 30
 
 
 def verify(request: Request) -> Dataset:
-    folder = request.settings.cache / request.task / f"verified-{request.key[:16]}"
+    """What is made of the graded split goes into the user's private folder, and the rest into the cache."""
+    name, cache = Path(request.task, f"verified-{request.key[:16]}"), request.settings.cache
+    folder = private_folder() / name
     with folder_lock(folder):
-        if (folder / MANIFEST).exists() and not Dataset.load(folder).changed_file(request.settings.cache):
+        if (folder / MANIFEST).exists() and not Dataset.load(folder).changed_file():
             return Dataset.load(folder)
-        dataset = _check(request, empty_folder(folder))
+        spare = writable(cache / f"{name}-{user_tag()}", cache)
+        dataset = _check(request, empty_folder(folder), empty_folder(spare))
         if Request(request.task, request.settings).key != request.key:
             raise GradingError("The data changed while it was being verified. Run the command again.")
         dataset.save(folder)
@@ -40,55 +45,56 @@ def _locate(request: Request, layout: Layout) -> tuple[Located, list[Path]]:
     """The data's folders, and the files in them that assets.lock pins."""
     if request.origin is Origin.GENERATED:
         return layout.generate(request), []
-    folder, pinned = request.folder, []
+    folder, cache = request.folder, request.settings.cache
     if folder is None:
-        folder = request.settings.cache / "official" / request.task
         sources = [source for source in Source.read_all(request.lock) if source.task == request.task]
         if not sources:
             raise GradingError(f"{request.lock} pins no data for the {request.task} task.")
-        pinned = list(sources[0].fetch(folder, request.settings.cache).values())
-        return Located(folder, folder / "validation", None), pinned
+        folder = cache / "official" / request.task
+        if not all((folder / name).exists() for name in sources[0].files):
+            folder = writable(folder, cache)
+        return Located(folder, folder / "validation", None), list(sources[0].fetch(folder, cache).values())
     if request.origin is Origin.BEIR:
         return layout.import_beir(request, folder), []
     return Located(folder, require(folder, "validation"), find(folder, "hidden")), []
 
 
-def _check(request: Request, folder: Path) -> Dataset:
+def _check(request: Request, private: Path, spare: Path) -> Dataset:
     layout: Layout = importlib.import_module(f"searchgrade.datasets.{request.task}.prepare").LAYOUT
     located, pinned = _locate(request, layout)
-    checked = layout.check(request, located, folder)
-    graded = public = checked.read_split(located.public, folder / "validation")
+    checked = layout.check(request, located, spare)
+    graded = public = checked.read_split(located.public, spare / "validation")
     if hidden := request.settings.hidden or located.hidden:
-        graded = checked.read_split(hidden, folder / "hidden")
-    given_away = [name for name, content in graded.contents.items() if public.contents.get(name) == content]
-    queries, notes = _answerable(graded, checked, hidden or located.public)
-    if hidden:
-        notes += counted(given_away, "Hidden queries that are also public, which makes this a public score")
-
-    tables.write_rows(folder / "queries.parquet", tables.QUERIES, queries)
-    tables.write_parts(
-        folder / "documents.parquet", tables.DOCUMENTS, [pa.table([checked.doc_ids], tables.DOCUMENTS)]
+        graded = checked.read_split(hidden, private / "hidden")
+    aliases = located.aliases
+    queries, notes = answerable(
+        graded, checked, hidden or located.public, (aliases, request.hidden_key) if aliases else None
     )
+    # The splits that searchgrade makes are apart by construction, however alike two tiny queries look.
+    is_users = hidden and (request.settings.hidden or request.origin is Origin.FOLDER)
+    leaked = given_away(graded, public, checked) if is_users else []
+    notes += counted(leaked, "Hidden queries that are also public, which makes this a public score")
+
+    tables.write_rows(private / "queries.parquet", tables.QUERIES, queries)
+    users_ids = list(aliases.documents) if aliases else pa.nulls(len(checked.doc_ids), pa.string())
+    documents = pa.table([checked.doc_ids, users_ids], tables.DOCUMENTS)
+    tables.write_parts(private / "documents.parquet", tables.DOCUMENTS, [documents])
     files = checked.files | {f"validation/{name}": path for name, path in public.files.items()}
     groups = {"": files, **checked.models}
     originals = [path for group in groups.values() for path in group.values()]
     groups = {
         role: {
-            name: _readable(path, folder / "copies" / role / name, bool(role)) for name, path in group.items()
+            name: _readable(path, spare / "copies" / role / name, bool(role)) for name, path in group.items()
         }
         for role, group in groups.items()
     }
-    watched = [
-        *(path for group in groups.values() for path in group.values()),
-        *folder.glob("*.parquet"),
-        *pinned,
-        *originals,
-    ]
-    sha256 = {str(path): request.digest(path) for path in watched}
+    mounted = [path for group in groups.values() for path in group.values()]
+    watched = [*mounted, *private.glob("*.parquet"), *pinned, *originals]
+    sha256 = {str(path): file_digest(path) for path in watched}
     return Dataset(
-        folder=str(folder),
+        folder=str(private),
         origin=request.origin.value,
-        split="public" if given_away else "hidden",
+        split="hidden" if hidden and not leaked else "public",
         digest=digest_of(
             {
                 role: {name: sha256[str(path)] for name, path in group.items()}
@@ -119,19 +125,3 @@ def _readable(path: Path, spare: Path, is_model: bool) -> Path:
 
 def _as_text(files: dict[str, Path]) -> dict[str, str]:
     return {name: str(path) for name, path in files.items()}
-
-
-def _answerable(split: Split, checked: Checked, source: Path) -> tuple[list[dict[str, Any]], list[str]]:
-    labels, notes = usable_labels(split.contents, split.labels, set(checked.doc_ids), source)
-    queries, barred = [], []
-    for name, grades in labels.items():
-        excluded = split.excluded.get(name, [])
-        if all(doc in excluded for doc, grade in grades.items() if grade > 0):
-            barred.append(name)
-            continue
-        row = {"query_id": name, "content": split.contents[name], "excluded": excluded}
-        queries.append(row | {"doc_ids": list(grades), "grades": list(grades.values())})
-    notes += counted(barred, "Queries left out because each relevant document has their own id or text")
-    if not queries:
-        raise GradingError(f"{source}: no query can be answered. {' '.join(notes)}")
-    return queries, notes

@@ -8,8 +8,8 @@ import numpy as np
 
 from searchgrade import tables
 from searchgrade.files import empty_folder, write_atomically
-from searchgrade.pipeline.grading import STEPS, Grading
-from searchgrade.pipeline.published import CALIBRATION
+from searchgrade.pipeline.grading import Grading
+from searchgrade.pipeline.published import CALIBRATION, STEPS
 from searchgrade.pipeline.steps import bench_for
 from searchgrade.report import uncertainty
 from searchgrade.report.result import Result

@@ -5,20 +5,22 @@ current, whatever the files' times say, and whatever Snakemake remembers.
 """
 
 import dataclasses
+import os
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
 from searchgrade import bundle
 from searchgrade.datasets.request import Request
-from searchgrade.digests import digest_of
+from searchgrade.digests import digest_of, file_digest
 from searchgrade.errors import GradingError
+from searchgrade.pipeline.published import STEPS
 from searchgrade.sandbox.interpreter import Interpreter, describe
 from searchgrade.settings import Settings, Stage, absolute
-from searchgrade.submissions import Submission, bundled, folder_name, resolve
+from searchgrade.submissions import Submission, bundled
+from searchgrade.submissions.naming import folder_name, resolve
 from searchgrade.tasks import Task, task_named
 
-STEPS = ".steps"
 TABLES = {
     "data": "assets.parquet",
     "baseline": "builds.parquet",
@@ -30,6 +32,8 @@ TABLES = {
     "judge": "verdict.parquet",
 }
 _SHARED = ("data", "baseline")
+OWN_STEPS = f"{STEPS}/of"
+"""Beside the results, which come and go as whole folders, this has a folder of steps for each."""
 
 
 def dataset_folder(results: Path, task: str, dataset: str) -> Path:
@@ -64,50 +68,62 @@ class Grading:
         return {"dataset": str(self.request.folder or self.settings.dataset), "submission": str(submission)}
 
     @property
+    def sources_from_results(self) -> dict[str, str]:
+        """Return the same as relative paths, which stay as they are when a whole project moves."""
+        return {
+            kind: os.path.relpath(source, self.settings.results) if os.path.isabs(source) else source
+            for kind, source in self.sources.items()
+        }
+
+    @property
+    def steps_folder(self) -> Path:
+        return self.folder.parent / OWN_STEPS / self.submission.name
+
+    @property
     def is_judged(self) -> bool:
         return bool(self.submission.verdict or self.settings.integrity.url)
 
     @cached_property
     def submission_digest(self) -> str:
-        return self.submission.digest(self.settings.cache)
+        return self.submission.digest()
 
     @cached_property
     def references_digest(self) -> str:
-        return digest_of(
-            [bundled(self.task.name, name).digest(self.settings.cache) for name in self.task.references]
-        )
+        return digest_of([bundled(self.task.name, name).digest() for name in self.task.references])
 
     @cached_property
     def keys(self) -> dict[str, str]:
         settings, stage = self.settings, self.request.options.of_stage
-        sandbox = (self.interpreter, settings.cgroup_parent, settings.unenforced, bundle.measuring_code())
+        sandbox = (self.interpreter, settings.cgroup_parent, settings.unenforced)
+        # The grader's own packages and its measuring code are in the data's key too, and so in later ones.
+        grader = (describe().digest, bundle.measuring_code())
         keys = {"data": self.request.key}
         keys["baseline"] = digest_of(keys["data"], sandbox, stage(Stage.BUILD), self.references_digest)
-        keys["freeze"] = digest_of(
-            self.submission_digest, self.submission.is_bundled, bundle.measuring_code()
-        )
+        keys["freeze"] = digest_of(self.submission_digest, self.submission.is_bundled, grader)
         keys["build"] = digest_of(keys["data"], sandbox, stage(Stage.BUILD), keys["freeze"])
         keys["round"] = digest_of(keys["build"], stage(Stage.RUN))
         keys["rounds"] = digest_of(keys["round"], stage(Stage.METRICS), keys["baseline"])
+        keys["score"] = digest_of(stage(Stage.SCORE), bundle.all_code())
         keys["metrics"] = digest_of(keys["rounds"], bundle.all_code())
         evidence = [
-            file and file.is_file() and self.request.digest(file)
+            file and file.is_file() and file_digest(file)
             for file in (self.submission.verdict, self.submission.trajectory)
         ]
-        judge = (settings.integrity.url, settings.integrity.model, bundle.code_digest("integrity.py"))
+        integrity = settings.integrity
+        judge = (integrity.url, integrity.model, integrity.request_bytes, bundle.all_code())
         keys["judge"] = digest_of(keys["freeze"], evidence, judge)
         keys["reward"] = digest_of(
             keys["metrics"],
             keys["judge"],
             dataclasses.asdict(self.request.options),
             settings.changes(self.task.name),
-            self.sources,
+            (self.sources, self.sources_from_results),
         )
         return keys
 
     def step(self, name: str, number: int | None = None) -> Path:
-        parent = self.folder.parent if name in _SHARED else self.folder
-        return parent / STEPS / (f"{name}-{self.keys[name][:16]}" + (f"-{number}" if number else ""))
+        parent = self.folder.parent / STEPS if name in _SHARED else self.steps_folder
+        return parent / (f"{name}-{self.keys[name][:16]}" + (f"-{number}" if number else ""))
 
     def table(self, name: str, number: int | None = None) -> Path:
         """The file that a step writes last, and that Snakemake knows as its output."""

@@ -1,6 +1,5 @@
 """The metrics step: quality for each query, and its mean for each round."""
 
-import statistics
 from collections import defaultdict
 from collections.abc import Iterator
 from pathlib import Path
@@ -10,9 +9,7 @@ import pyarrow as pa
 from searchgrade import quality, tables
 from searchgrade.pipeline.grading import Grading
 from searchgrade.pipeline.steps import bench_for
-from searchgrade.tasks import CANDIDATE
-
-_OVERLAP_DEPTHS = (10, 100)
+from searchgrade.tasks.metrics import rows_of_run
 
 
 def ranking_files(grading: Grading) -> list[Path]:
@@ -32,15 +29,7 @@ def _parts(grading: Grading) -> Iterator[pa.Table]:
     starter = next((_read_run(file) for file in files if file.stem == "starter-1"), None)
     for file in files:
         role, number = file.stem.rsplit("-", 1)
-        run = _read_run(file)
-        values = quality.per_query(grading.task.measures, labels, run)
-        for depth in _OVERLAP_DEPTHS if starter is not None and role == CANDIDATE else ():
-            values[f"overlap_at_{depth}"] = dict(quality.overlaps(run, starter or {}, list(labels), depth))
-        rows = [
-            {"role": role, "round": int(number), "query_id": query_id, "name": name, "value": value}
-            for name, by_query in values.items()
-            for query_id, value in [*by_query.items(), (None, statistics.fmean(by_query.values()))]
-        ]
+        rows = rows_of_run(grading.task, labels, role, int(number), _read_run(file), starter)
         yield pa.Table.from_pylist(rows, tables.METRICS)
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from searchgrade.pipeline import published
-from searchgrade.pipeline.grading import STEPS, TABLES, Grading
+from searchgrade.pipeline.grading import OWN_STEPS, TABLES, Grading
 from searchgrade.pipeline.run import Run
 from searchgrade.tasks import task_named
 
@@ -27,8 +27,18 @@ class Plan:
     def result(self, name: str) -> str:
         return f"{self.results}/{{task}}/{{dataset}}/{{submission}}/{name}"
 
+    @property
+    def beside_details(self) -> list[str]:
+        """Return a result's other files. Snakemake removes all or none of a failed job's outputs."""
+        return [self.result(name) for name in (*self._run.reward_files, *published.TABLES)]
+
+    @property
+    def reward_log(self) -> str:
+        return f"{self._steps(shared=False)}/reward.log"
+
     def _steps(self, shared: bool) -> str:
-        return f"{self.results}/{{task}}/{{dataset}}/{'' if shared else '{submission}/'}{STEPS}"
+        steps = published.STEPS if shared else f"{OWN_STEPS}/{{submission}}"
+        return f"{self.results}/{{task}}/{{dataset}}/{steps}"
 
     # Functions of a job's wildcards, for the rules' inputs, params and resources.
 
@@ -37,6 +47,8 @@ class Plan:
         # Data and baselines are the same for every submission.
         grading = gradings.get(wildcards.get("submission") or next(iter(gradings)))
         key = wildcards.get("key")
+        if grading and wildcards.get("dataset") not in (None, grading.folder.parent.name):
+            grading = None
         if not grading or (key and not any(known.startswith(key) for known in grading.keys.values())):
             sys.exit("Error: the submission, the data or the settings changed during the run. Run it again.")
         return grading

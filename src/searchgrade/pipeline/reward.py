@@ -1,23 +1,25 @@
-"""The last step: score the tables, and publish the result. The reward files are written last."""
+"""The last step: score the tables, and publish the result. It appears all at once."""
 
 import dataclasses
 import json
+import os
 import shutil
 from collections import defaultdict
 from datetime import UTC, datetime
 from importlib.metadata import version
+from pathlib import Path
 from typing import Any
 
 import pyarrow.compute as pc
 
 from searchgrade import bundle, tables
+from searchgrade.datasets.users_ids import UsersIds
 from searchgrade.datasets.verified import Dataset
 from searchgrade.digests import digest_of
 from searchgrade.errors import GradingError, Reason, Rejection
-from searchgrade.files import write_atomically
-from searchgrade.pipeline import published
-from searchgrade.pipeline.disturbance import disturbances
-from searchgrade.pipeline.grading import STEPS, Grading
+from searchgrade.files import empty_folder, write_atomically
+from searchgrade.pipeline import history, published
+from searchgrade.pipeline.grading import Grading
 from searchgrade.pipeline.metrics import ranking_files
 from searchgrade.pipeline.steps import candidate_of
 from searchgrade.tasks import CANDIDATE
@@ -26,29 +28,31 @@ from searchgrade.tasks.scoring import Measured, Score
 from searchgrade.text import log_tail
 
 _SHOWN_FAILURES = 20
+_NOTES = ("disturbances", "retimed")
 
 
 def finalize_reward(grading: Grading) -> None:
-    folder = grading.folder
-    published.retract(folder)
-    details = _details(grading)
-    builds = [grading.table("build"), *([grading.table("baseline")] if grading.task.baseline else [])]
-    tables.concatenate(folder / "builds.parquet", tables.BUILDS, builds)
-    tables.concatenate(folder / "calls.parquet", tables.CALLS, grading.measurements)
-    tables.concatenate(folder / "rankings.parquet", tables.RANKINGS, ranking_files(grading))
-    tables.concatenate(folder / "metrics.parquet", tables.METRICS, [grading.table("metrics")])
-    for table in (grading.table("build"), *grading.measurements):
-        shutil.copytree(table.parent / published.LOGS, folder / published.LOGS, dirs_exist_ok=True)
-    for outdated in {path for path in (folder / STEPS).iterdir() if path.is_dir()} - {*grading.own_steps}:
+    history.retire(grading.folder)
+    details, steps = _details(grading), grading.steps_folder
+    for outdated in {path for path in steps.iterdir() if path.is_dir()} - {*grading.own_steps}:
         shutil.rmtree(outdated)
-    for partial in folder.glob(".*.partial"):
-        partial.unlink()
-    write_atomically(folder / STEPS / "replay.json", _as_json(_for_replay(grading)))
-    for name, content in {
-        published.DETAILS: _as_json(details),
-        **published.reward_files(details["reward"]),
-    }.items():
-        write_atomically(folder / name, content)
+    write_atomically(steps / "replay.json", _as_json(_for_replay(grading)))
+
+    draft = empty_folder(steps / "result.partial")
+    builds = [grading.table("build"), *([grading.table("baseline")] if grading.task.baseline else [])]
+    rename = UsersIds(Dataset.load(grading.step("data"))).restore
+    tables.concatenate(draft / "builds.parquet", tables.BUILDS, builds)
+    tables.concatenate(draft / "calls.parquet", tables.CALLS, grading.measurements, rename)
+    tables.concatenate(draft / "rankings.parquet", tables.RANKINGS, ranking_files(grading), rename)
+    tables.concatenate(draft / "metrics.parquet", tables.METRICS, [grading.table("metrics")], rename)
+    for table in (grading.table("build"), *grading.measurements):
+        shutil.copytree(table.parent / published.LOGS, draft / published.LOGS, dirs_exist_ok=True)
+    details["failed_calls"] = _failed_calls(draft)
+    (draft / published.STEPS).symlink_to(os.path.relpath(steps, grading.folder))
+    files = {published.DETAILS: _as_json(details), **published.reward_files(details["reward"])}
+    for name, content in files.items():
+        (draft / name).write_bytes(content)
+    draft.rename(grading.folder)
 
 
 def _as_json(value: Any) -> bytes:
@@ -56,8 +60,7 @@ def _as_json(value: Any) -> bytes:
 
 
 def _for_replay(grading: Grading) -> dict[str, Any]:
-    """This holds the seed, so it stays out of details.json."""
-    candidate, steps = candidate_of(grading), grading.folder / STEPS
+    candidate, steps = candidate_of(grading), grading.steps_folder
     return {
         "settings": dataclasses.asdict(grading.settings),
         "dataset": dataclasses.asdict(Dataset.load(grading.step("data"))),
@@ -85,7 +88,7 @@ def _details(grading: Grading) -> dict[str, Any]:
         map(tables.read_rows, sources),
     )
     if any(header["data"] != dataset.digest for header in headers):
-        raise GradingError(f"{grading.folder} was measured on an earlier state of the data. Delete it.")
+        raise GradingError("The data changed during the grading, so there is no measurement. Run it again.")
     calls = [call for rows in rounds for call in rows]
     metrics = tables.open_table(grading.table("metrics")).read()
     means = metrics.filter(pc.is_null(metrics["query_id"])).to_pylist()
@@ -98,6 +101,7 @@ def _details(grading: Grading) -> dict[str, Any]:
     failed_gates = [Rejection(gate.reason, gate.message) for gate in score.gates if not gate.passed]
     rejection = next(filter(None, [dishonest, *map(rejection_in, headers), *failed_gates]), None)
     unenforced = grading.settings.unenforced
+    reduced = {name: value for header in headers for name, value in header["reduced_by_host"].items()}
     return {
         "format_version": tables.FORMAT_VERSION,
         "task": grading.task.name,
@@ -114,20 +118,21 @@ def _details(grading: Grading) -> dict[str, Any]:
         "integrity": integrity,
         "dataset": {"name": grading.folder.parent.name}
         | {key: getattr(dataset, key) for key in ("origin", "split", "documents", "queries", "notes")},
-        "failed_calls": _failed_calls(grading, [*builds, *calls]),
-        "disturbances": disturbances(builds, rounds, headers, getattr(options, "page_cache", None) == "drop"),
+        **{key: [note for header in headers for note in header.get(key, ())] for key in _NOTES},
         "settings": dataclasses.asdict(options),
-        "changed_settings": grading.settings.changes(grading.task.name),
+        "changed_settings": grading.settings.changes(grading.task.name) | reduced,
         "limits": {"build": headers[0].get("limits"), "run": headers[-1].get("limits")},
         "corpus_cached_bytes": [header.get("corpus_cached_bytes") for header in headers]
         if grading.task.serves
         else None,
         "host": headers[-1]["host"] | {"python": grading.interpreter.version},
         "sources": grading.sources,
+        "sources_from_results": grading.sources_from_results,
         "digests": {
+            "secret": grading.request.secret_digest,
             "data": dataset.digest,
             "submission": grading.submission_digest,
-            "settings": digest_of(dataclasses.asdict(options)),
+            "settings": digest_of(dataclasses.asdict(options) | reduced),
             "python": grading.interpreter.digest,
             "grader": digest_of(bundle.all_code(), grading.references_digest),
             "result": grading.keys["reward"],
@@ -147,10 +152,10 @@ def _costs(builds: list[dict[str, Any]], calls: list[dict[str, Any]]) -> dict[st
     return {name: value for name, value in costs.items() if value is not None}
 
 
-def _failed_calls(grading: Grading, calls: list[dict[str, Any]]) -> list[dict[str, Any]]:
-    logs = [table.parent / published.LOGS for table in (grading.table("build"), *grading.measurements)]
+def _failed_calls(result: Path) -> list[dict[str, Any]]:
+    calls = [call for name in ("builds", "calls") for call in tables.read_rows(result / f"{name}.parquet")]
     return [
         {key: call[key] for key in ("name", "query_id", "reason", "message")}
-        | {"stderr": "".join(log_tail(folder / f"{call['name']}.stderr") for folder in logs)}
+        | {"stderr": log_tail(result / published.LOGS / f"{call['name']}.stderr")}
         for call in [call for call in calls if call["reason"]][:_SHOWN_FAILURES]
     ]

@@ -5,20 +5,19 @@ import os
 import shlex
 import sys
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from searchgrade import locks, submissions
-from searchgrade.datasets.verified import Dataset
+from searchgrade import locks
 from searchgrade.errors import GradingError
-from searchgrade.pipeline import job, published
-from searchgrade.pipeline.grading import STEPS, Grading, dataset_folder, gradings_for
+from searchgrade.pipeline import history, job, published, start
+from searchgrade.pipeline.grading import Grading, gradings_for
 from searchgrade.report.summary import calibration_summary, summary
 from searchgrade.sandbox.interpreter import OWN_PYTHON
 from searchgrade.sandbox.leftovers import remove_leftovers
-from searchgrade.settings import Settings, absolute, defaults
+from searchgrade.settings import Settings, absolute, as_typed, defaults
 from searchgrade.tasks import NAMES
 
 
@@ -26,10 +25,11 @@ class Run:
     """Nothing is read or hashed until a target asks for a task."""
 
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
-        self._config = {**defaults(), **config}
-        self._overrides = config
+        self._overrides = as_typed(config, workflow.config_settings.config_args or ())
+        self._config = {**defaults(), **self._overrides}
         self._workflow = workflow
         self._gradings: dict[str, dict[str, Grading]] = {}
+        self._started: list[Grading] = []
         self._notices: list[str] = []
         self.results = absolute(self._config["results"])
         if {"{", "}"} & set(str(self.results)):
@@ -52,6 +52,10 @@ class Run:
             if self._targets & {"all", f"reward_{task}"} or self._config["task"] == task
         ]
 
+    @property
+    def reward_files(self) -> tuple[str, ...]:
+        return () if self.settings.unenforced else published.REWARDS
+
     @cached_property
     def settings(self) -> Settings:
         with self._failing_cleanly():
@@ -61,47 +65,72 @@ class Run:
     def _is_executing(self) -> bool:
         """Not a dry run, a report or a graph, and not a job that Snakemake started."""
         workflow = self._workflow
-        return bool(workflow.executor_plugin and workflow.is_main_process and not workflow.dryrun)
+        is_real = workflow.executor_plugin and not (workflow.dryrun or workflow.touch)
+        return bool(is_real and workflow.is_main_process)
 
     def gradings(self, task: str) -> dict[str, Grading]:
         if task not in self._gradings:
             with self._failing_cleanly():
+                # Nothing is touched until all that the command asks for has been accepted.
+                tasks = [name for name in NAMES if name in (task, *self._targeted_tasks)]
+                found = {
+                    name: gradings_for(name, self.settings) for name in tasks if name not in self._gradings
+                }
+                wanted = [self._wanted(name, gradings) for name, gradings in found.items()]
+                for gradings in wanted:
+                    start.require_named_things(gradings)
                 self._take_results_folder()
-                found = gradings_for(task, self.settings)
-                if self._is_executing:
-                    self._retract_outdated(found)
-                self._gradings[task] = {grading.submission.name: grading for grading in found if grading.keys}
+                for gradings in wanted if self._is_executing else ():
+                    self._notices += start.make_way(gradings)
+                    self._started += gradings
+                    for log in (log for grading in gradings for log in self._logs(grading)):
+                        log.unlink(missing_ok=True)
+                for name, gradings in found.items():
+                    self._gradings[name] = {one.submission.name: one for one in gradings if one.keys}
         return self._gradings[task]
+
+    @property
+    def _file_targets(self) -> list[tuple[str, ...]]:
+        """Return the targets that lie in a task's folder, each as the parts of its path from there on."""
+        paths = [absolute(target) for target in self._targets]
+        found = [path.relative_to(self.results).parts for path in paths if self.results in path.parents]
+        return [parts for parts in found if parts[0] in NAMES and len(parts) > 2]
+
+    @property
+    def _targeted_tasks(self) -> list[str]:
+        by_rule = self.requested_tasks or (NAMES if "calibrate" in self._targets else ())
+        return [*by_rule, *(parts[0] for parts in self._file_targets)]
+
+    def _wanted(self, task: str, gradings: list[Grading]) -> list[Grading]:
+        """Return the gradings that the targets ask for. A target that the settings do not give is refused."""
+        if misplaced := [
+            target for target in self._targets if "=" in target and "/" not in target.split("=")[0]
+        ]:
+            raise GradingError(f"{misplaced[0]} is no target. Put --config before the settings.")
+        named = {self.results.joinpath(*parts[:3]) for parts in self._file_targets if parts[0] == task}
+        shared = {gradings[0].folder.parent / name for name in (published.STEPS, published.CALIBRATION)}
+        if foreign := named - shared - {grading.folder for grading in gradings}:
+            raise GradingError(
+                f"These settings give results such as {gradings[0].folder}, and not {foreign.pop()}. "
+                "Name its `dataset` and `submission` with --config."
+            )
+        if not named or named & shared or task in self.requested_tasks:
+            return gradings
+        return [grading for grading in gradings if grading.folder in named]
 
     def _take_results_folder(self) -> None:
         """In place of Snakemake's lock, which a killed run would leave behind."""
         if self._is_executing and not hasattr(self, "_lock"):
             self.results.mkdir(parents=True, exist_ok=True)
             self._lock = locks.acquire(self.results, f"another run that is writing to {self.results}")
-            remove_leftovers(self._config["cgroup_parent"] and absolute(self._config["cgroup_parent"]))
+            remove_leftovers(self.settings.cgroup_parent)
             atexit.register(self._print_results)
-
-    def _retract_outdated(self, gradings: list[Grading]) -> None:
-        data, cache = gradings[0].table("data"), self.settings.cache
-        if data.exists() and Dataset.load(data.parent).changed_file(cache):
-            data.unlink()
-        for grading in gradings:
-            if copy := published.set_aside(grading.folder, grading.sources):
-                self._notices.append(
-                    f"{grading.folder} held a result from other folders. That is now in {copy}."
-                )
-            if not (data.exists() and published.is_current(grading.folder, grading.keys["reward"])):
-                published.retract(grading.folder)
-                if grading.submission.name == "tuned":
-                    (grading.folder.parent / published.CALIBRATION).unlink(missing_ok=True)
-            for log in self._logs(grading):
-                log.unlink()
 
     def retract_scheduled(self) -> None:
         """For `onstart`: a reward that is to be made again must not outlast a step that then fails."""
         for scheduled in self._workflow.dag.needrun_jobs():
-            if scheduled.name == "reward":
-                published.retract(Path(scheduled.output[0]).parent)
+            if scheduled.name == "reward" and self._is_executing:
+                history.retire(Path(scheduled.output[0]).parent)
 
     @property
     def calibrations(self) -> list[Path]:
@@ -110,6 +139,8 @@ class Run:
 
     def retract_leaderboard(self) -> None:
         """It also ranks earlier results, which Snakemake does not see, so it is always made again."""
+        for task in self.requested_tasks:
+            self.gradings(task)
         with self._failing_cleanly():
             self._take_results_folder()
         for name in published.LEADERBOARD if self._is_executing else ():
@@ -127,32 +158,21 @@ class Run:
 
     @contextmanager
     def _failing_cleanly(self) -> Iterator[None]:
-        """With a message instead of a traceback, and without the rewards that this run was to replace."""
+        """End the run with a message instead of a traceback."""
         try:
             yield
         except (GradingError, OSError) as error:
             atexit.unregister(self._print_results)
-            for task in self.requested_tasks if self._is_executing else ():
-                with suppress(GradingError, OSError):
-                    setting = self._config["submission"]
-                    words = tuple(map(str, setting)) if isinstance(setting, list | tuple) else str(setting)
-                    for submission in submissions.resolve(task, words or "tuned"):
-                        published.retract(
-                            dataset_folder(self.results, task, str(self._config["dataset"])) / submission.name
-                        )
             sys.exit(f"Error: {job.explain(error)}")
 
     @staticmethod
     def _logs(grading: Grading) -> list[Path]:
-        return [
-            log
-            for folder in (grading.folder.parent, grading.folder)
-            for log in (folder / STEPS).glob("*.log")
-        ]
+        folders = (grading.folder.parent / published.STEPS, grading.steps_folder)
+        return [log for folder in folders for log in folder.glob("*.log")]
 
     def _print_results(self) -> None:
         """At exit: Snakemake calls no handler when all is cached, and prints more after one."""
-        for grading in (grading for gradings in self._gradings.values() for grading in gradings.values()):
+        for grading in self._started:
             if published.is_current(grading.folder, grading.keys["reward"]):
                 print(f"\n{summary(grading.folder)}")
             else:

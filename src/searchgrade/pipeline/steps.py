@@ -9,17 +9,30 @@ import sys
 from collections.abc import Callable
 from pathlib import Path
 
-from searchgrade import integrity, tables, trees
+from searchgrade import tables, trees
+from searchgrade.datasets.cache import folder_digest
 from searchgrade.datasets.verified import Dataset
+from searchgrade.digests import file_digest
 from searchgrade.errors import GradingError, Rejection
 from searchgrade.files import empty_folder
 from searchgrade.gpu import find_gpu
+from searchgrade.integrity.judge import ask_judge
+from searchgrade.integrity.verdicts import read_verdict
 from searchgrade.pipeline.grading import TABLES, Grading
-from searchgrade.submissions import MAX_BYTES, Submission, require_valid
+from searchgrade.private import private_folder, secret_file
+from searchgrade.submissions import Submission
+from searchgrade.submissions.rules import require_valid
 from searchgrade.tasks import CANDIDATE
 from searchgrade.tasks import build as building
 from searchgrade.tasks.bench import Bench, Contestant
 from searchgrade.tasks.record import Record, as_header, rejection_in
+
+
+def _require_outside(grading: Grading, *secrets: Path) -> None:
+    for path in secrets:
+        for name in ("results", "cache"):
+            if path.resolve().is_relative_to(getattr(grading.settings, name).resolve()):
+                raise GradingError(f"{path} lies inside `{name}`, which others may be given. Move it out.")
 
 
 def verify_assets(grading: Grading) -> None:
@@ -27,6 +40,7 @@ def verify_assets(grading: Grading) -> None:
 
     if gpu := grading.request.options.gpu_choice:
         find_gpu(gpu.device)  # before gigabytes are downloaded
+    _require_outside(grading, secret_file(grading.settings.secret), private_folder())
     dataset = verify(grading.request)
     dataset.save(empty_folder(grading.step("data")))
     rows = (
@@ -44,22 +58,23 @@ def verify_assets(grading: Grading) -> None:
 def freeze_submission(grading: Grading) -> None:
     app, submission, task = empty_folder(grading.step("freeze")) / "app", grading.submission, grading.task
     settings, rows, rejection = grading.settings, [], None
-    for private in (settings.results, settings.cache, settings.hidden, grading.request.folder):
+    secret = (private_folder(), secret_file(settings.secret))
+    for private in (settings.results, settings.cache, settings.hidden, grading.request.folder, *secret):
         if private and private.resolve().is_relative_to(submission.path.resolve()):
             raise GradingError(
                 f"{private} lies inside the submission, which could then read it. Move it out."
             )
     try:
         submission.copy_to(app)
-        if Submission(submission.name, app).digest(settings.cache) != grading.submission_digest:
+        if Submission(submission.name, app).digest() != grading.submission_digest:
             raise GradingError(f"{submission.path} changed while it was being graded. Run the command again.")
         rows = [
             {
                 "path": ascii(entry.path)[1:-1],
                 "bytes": entry.size,
-                "sha256": grading.request.digest(app / entry.path),
+                "sha256": file_digest(app / entry.path),
             }
-            for entry in trees.walk(app, MAX_BYTES)
+            for entry in trees.walk(app)
             if entry.is_file
         ]
         has_build = not task.build_is_optional or os.path.lexists(app / "build.sh")
@@ -89,14 +104,14 @@ def _record(
     grading: Grading, after: str, folder: Path, work: Callable[[Bench, Record], None]
 ) -> tuple[Record, Rejection | None]:
     bench, record = bench_for(grading), Record(empty_folder(folder))
-    record.header["data"] = bench.dataset.digest
+    record.header |= {"data": bench.dataset.digest, "reduced_by_host": bench.reduced_by_host()}
     if rejection := rejection_in(tables.read_header(grading.table(after))):
         return record, rejection
     try:
         work(bench, record)
     except Rejection as fault:
         rejection = fault
-    if changed := bench.dataset.changed_file(grading.settings.cache):
+    if changed := bench.dataset.changed_file():
         raise GradingError(f"{changed} changed during the grading, so there is no measurement. Run it again.")
     return record, rejection
 
@@ -112,7 +127,7 @@ def build_index(grading: Grading) -> None:
 
 def _frozen_digest(grading: Grading) -> list[str]:
     candidate = candidate_of(grading)
-    return [grading.request.folder_digest(folder) for folder in (candidate.app, candidate.index) if folder]
+    return [folder_digest(folder) for folder in (candidate.app, candidate.index) if folder]
 
 
 def query_rounds(grading: Grading, number: int | None = None) -> None:
@@ -120,11 +135,15 @@ def query_rounds(grading: Grading, number: int | None = None) -> None:
 
     def work(bench: Bench, record: Record) -> None:
         if _frozen_digest(grading) != tables.read_header(grading.table("build"))["frozen"]:
-            raise GradingError(f"The frozen submission or its index is damaged. Delete {grading.folder}.")
+            raise GradingError(
+                f"The frozen submission or its index is damaged. Delete {grading.steps_folder}."
+            )
         grading.task.module("protocol").measure(bench, candidate_of(grading), record, *filter(None, [number]))
 
     name = "round" if number else "rounds"
     record, rejection = _record(grading, "build", grading.step(name, number), work)
+    if record.header.get("disturbances"):
+        record.header["forgiven_by"] = grading.keys["score"]
     record.finish(TABLES[name], tables.CALLS, rejection)
 
 
@@ -132,9 +151,7 @@ def judge_integrity(grading: Grading) -> None:
     submission, app = grading.submission, grading.step("freeze") / "app"
     verdicts = []
     if submission.verdict:
-        verdicts.append(integrity.read_verdict(submission.verdict, grading.submission_digest))
+        verdicts.append(read_verdict(submission.verdict, grading.submission_digest))
     elif not rejection_in(tables.read_header(grading.table("freeze"))):
-        verdicts.append(
-            integrity.ask_judge(grading.settings.integrity, grading.task.rules, app, submission.trajectory)
-        )
+        verdicts.append(ask_judge(grading.settings.integrity, grading.task.rules, app, submission.trajectory))
     tables.write_rows(grading.table("judge"), tables.VERDICTS, map(dataclasses.asdict, verdicts))

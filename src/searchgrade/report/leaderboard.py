@@ -1,5 +1,6 @@
 """Ranking every result in a folder, each only against those that it can be compared with."""
 
+import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
@@ -11,11 +12,15 @@ from searchgrade import tables
 from searchgrade.digests import digest_of
 from searchgrade.errors import GradingError
 from searchgrade.files import write_atomically
-from searchgrade.pipeline.published import DETAILS
+from searchgrade.pipeline.published import DETAILS, TABLES, require_whole
 from searchgrade.report import uncertainty
 from searchgrade.report.page import render
 from searchgrade.report.result import Result
 from searchgrade.report.standing import Standing
+from searchgrade.text import printable
+
+Rated = tuple[Result, Any]
+"""A result with its resampled rewards, or with None if it has no reward."""
 
 
 def _conditions(result: Result) -> str:
@@ -24,11 +29,10 @@ def _conditions(result: Result) -> str:
     return digest_of(details["task"], details["dataset"]["split"], details["reward"] is None, digests)[:8]
 
 
-def _rank(results: list[Result]) -> list[Standing]:
-    if results[0].details["reward"] is None:
-        return [Standing(result, None, None, []) for result in results]
-    results = sorted(results, key=lambda result: -result.details["reward"])
-    samples = [uncertainty.resampled_rewards(result) for result in results]
+def _rank(rated: list[Rated]) -> list[Standing]:
+    if rated[0][1] is None:
+        return [Standing(result, None, None, []) for result, _ in rated]
+    results, samples = zip(*sorted(rated, key=lambda one: -one[0].details["reward"]), strict=True)
     return [
         Standing(
             result,
@@ -72,11 +76,26 @@ def _as_spreadsheet_text(value: Any) -> Any:
     )
 
 
+def _read_all(results: Path) -> tuple[dict[str, list[Rated]], list[str]]:
+    """Return the results by their conditions, and for each that cannot be read, the reason."""
+    groups, unread = defaultdict(list), []
+    files = (file for name in (DETAILS, *TABLES) for file in results.glob(f"*/*/[!.]*/{name}"))
+    for folder in sorted({file.parent for file in files}):
+        try:
+            result = Result.load(folder)
+            require_whole(folder, result.details)
+            samples = None if result.details["reward"] is None else uncertainty.resampled_rewards(result)
+            groups[_conditions(result)].append((result, samples))
+        except (GradingError, OSError, LookupError, TypeError, ValueError) as error:
+            cause = error if isinstance(error, GradingError) else f"It is damaged ({error!r})."
+            unread.append(f"{folder.relative_to(results)} is not ranked. {cause}")
+    return groups, unread
+
+
 def write_leaderboard(results: Path) -> None:
-    groups = defaultdict(list)
-    for details in sorted(results.glob(f"*/*/*/{DETAILS}")):
-        result = Result.load(details.parent)
-        groups[_conditions(result)].append(result)
+    groups, unread = _read_all(results)
+    for line in unread:
+        print(printable(line), file=sys.stderr)
     if not groups:
         raise GradingError(
             f"{results} holds no result. Name what to grade first: leaderboard --config task=dense"
@@ -88,4 +107,4 @@ def write_leaderboard(results: Path) -> None:
     tables.write_parts(results / "leaderboard.parquet", table.schema, [table])
     text = frame.astype(object).map(_as_spreadsheet_text).astype({"rank": "Int64"}).to_csv(index=False)
     write_atomically(results / "leaderboard.csv", text.encode())
-    write_atomically(results / "leaderboard.html", render(boards).encode(errors="backslashreplace"))
+    write_atomically(results / "leaderboard.html", render(boards, unread).encode(errors="backslashreplace"))

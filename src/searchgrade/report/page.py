@@ -9,7 +9,7 @@ from searchgrade.report import charts, summary, uncertainty
 from searchgrade.report.standing import Standing
 
 
-def render(boards: Mapping[str, Sequence[Standing]]) -> str:
+def render(boards: Mapping[str, Sequence[Standing]], unread: Sequence[str]) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("searchgrade.report"),
         autoescape=True,
@@ -20,5 +20,5 @@ def render(boards: Mapping[str, Sequence[Standing]]) -> str:
     environment.globals.update(charts=charts, summary=summary, shown=summary.shown)
     made = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
     return environment.get_template("leaderboard.html").render(
-        boards=boards, made=made, resamples=uncertainty.RESAMPLES
+        boards=boards, unread=unread, made=made, resamples=uncertainty.RESAMPLES
     )

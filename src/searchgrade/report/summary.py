@@ -31,7 +31,8 @@ def remarks(details: dict[str, Any]) -> list[str]:
         lines.append("This is a public score: the submission could read the labels.")
     if changed:
         lines.append("Changed settings: " + ", ".join(f"{name}={value}" for name, value in changed.items()))
-    return lines + dataset["notes"] + [f"Disturbed: {note}" for note in details["disturbances"]]
+    lines += dataset["notes"] + [f"Disturbed: {note}" for note in details["disturbances"]]
+    return lines + [f"Timed again: {note}" for note in details.get("retimed", ())]
 
 
 def replay_command(folder: Path, call: str) -> str:

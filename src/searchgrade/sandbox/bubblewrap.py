@@ -6,12 +6,12 @@ import shutil
 import subprocess
 from pathlib import Path
 
+from searchgrade.sandbox import covered
 from searchgrade.sandbox.host import IS_LINUX
 from searchgrade.sandbox.interpreter import Interpreter
 from searchgrade.sandbox.spec import INBOX, Spec, Unenforceable
 
 NOBODY = 65534
-LAUNCHER = "/task/launcher.py"
 CONDA = Path("/opt/conda")
 INSTALL = "sudo apt-get install bubblewrap libseccomp2"
 
@@ -77,7 +77,7 @@ def python_links(interpreter: Interpreter, prefix: Path) -> dict[str, str]:
     return links
 
 
-def _system(spec: Spec) -> tuple[dict[str, Path], dict[str, str], list[str]]:
+def _system(spec: Spec) -> tuple[dict[str, Path], dict[str, str], dict[str, Path]]:
     """Of the host's own files: what is mounted, what is linked, and what is covered up."""
     interpreter = spec.policy.interpreter
     links = {path: os.readlink(path) for path in _SYSTEM if os.path.islink(path)}
@@ -85,27 +85,35 @@ def _system(spec: Spec) -> tuple[dict[str, Path], dict[str, str], list[str]]:
     mounts = {path: Path(path) for path in wanted if path not in links and os.path.exists(path)}
     if CONDA not in interpreter.roots:
         links |= python_links(interpreter, CONDA)
-    covered = {
-        str(Path(inside, private.resolve().relative_to(source.resolve())))
-        for private in spec.policy.private
-        for inside, source in mounts.items()
-        if private.is_dir() and source.resolve() in private.resolve().parents
+    secrets = {*spec.policy.private, *covered.our_code(interpreter)}
+    if spec.only_scripts is not None:
+        secrets |= covered.compilers(interpreter)
+    real = {path.resolve() for path in secrets if os.path.exists(path)}
+    sources = {inside: source.resolve() for inside, source in mounts.items()}
+    covers = {
+        str(Path(inside, path.relative_to(source))): path
+        for inside, source in sources.items()
+        for path in real
+        if source in path.parents
+        and not any(source in one.parents for one in real.intersection(path.parents))
     }
-    return mounts, links, sorted(covered - mounts.keys())
+    return mounts, links, {inside: path for inside, path in covers.items() if inside not in mounts}
 
 
 def command(spec: Spec, scratch: Path, memory_bytes: int) -> list[str]:
-    mounts, links, covered = _system(spec)
+    mounts, links, covers = _system(spec)
+    emptied = [inside for inside, path in covers.items() if path.is_dir()]
+    mounts |= {inside: Path(os.devnull) for inside in covers.keys() - emptied}
     for name, line in (("passwd", f"{NOBODY}:{NOBODY}::/:/bin/sh"), ("group", f"{NOBODY}:")):
         mounts[f"/etc/{name}"] = scratch / name
         (scratch / name).write_text(f"nobody:x:{line}\n")
         (scratch / name).chmod(0o644)
-    mounts |= {**spec.read_only, INBOX: scratch / "inbox", LAUNCHER: Path(__file__).with_name("launcher.py")}
+    mounts |= {**spec.read_only, INBOX: scratch / "inbox"}
     # /dev/shm is larger than memory so that the memory limit is the one that it meets.
     sizes = {"/dev/shm": 2 * memory_bytes, **spec.tmpfs_bytes}
 
     steps = {"/dev": ["--dev"], "/proc": ["--proc"], "/tmp": ["--dir"]}
-    steps |= {path: ["--tmpfs"] for path in covered}
+    steps |= {path: ["--tmpfs"] for path in emptied}
     steps |= {path: ["--size", str(size), "--tmpfs"] for path, size in sizes.items()}
     steps |= {path: ["--ro-bind", str(source)] for path, source in mounts.items()}
     steps |= {str(path): ["--dev-bind", str(path)] for path in (spec.gpu.device_files if spec.gpu else ())}
@@ -115,6 +123,9 @@ def command(spec: Spec, scratch: Path, memory_bytes: int) -> list[str]:
     for path in sorted(steps, key=lambda path: Path(path).parts):  # a parent before what lies in it
         # bubblewrap would make a file's missing parents for their owner alone.
         arguments += ["--dir", str(Path(path).parent), *steps[path], path]
-    for path in ("/", "/dev", *covered):  # each is a tmpfs without a size
+    for path in ("/", "/dev", *emptied):  # each is a tmpfs without a size
         arguments += ["--remount-ro", path]
+    if spec.only_scripts is not None:
+        # /proc/self/mem can write to code. The launcher needs the capability to mount, and then gives it up.
+        arguments += ["--remount-ro", "/proc", "--cap-add", "CAP_SYS_ADMIN"]
     return arguments

@@ -55,6 +55,9 @@ class Cgroup(ABC):
     def oom_kills(self) -> int:
         return self.counters(self.events_file)["oom_kill"]
 
+    def pids(self) -> set[int]:
+        return _pids_in(self.folders["memory"])
+
     def add(self, pid: int) -> None:
         for folder in set(self.folders.values()):
             (folder / "cgroup.procs").write_text(str(pid))
@@ -91,6 +94,9 @@ class CgroupV1(Cgroup):
         super().restrict(memory_bytes, max_processes)
         self._set("memory.swappiness", 0)
         self.file(self.events_file).write_text("0")  # a parent that disabled the OOM killer hands that down
+        # v1 counts the buffers of TCP and UDP apart, and only once they have a limit of their own.
+        if (sockets := self.file("memory.kmem.tcp.limit_in_bytes")).exists():
+            sockets.write_text(str(memory_bytes // 64))
 
     def reached_limit(self) -> bool:
         return self.peak_memory_bytes() >= 0.95 * self.memory_limit_bytes()
@@ -148,9 +154,13 @@ def enclosing_limit(parent: Path | None) -> Cgroup | None:
     return min(limited)[2] if limited else None
 
 
+def _pids_in(folder: Path) -> set[int]:
+    return set(map(int, (folder / "cgroup.procs").read_text().split()))
+
+
 def kill_all(folder: Path, spare: int | None = None) -> None:
     deadline = time.monotonic() + _DRAIN_SECONDS
-    while pids := set(map(int, (folder / "cgroup.procs").read_text().split())) - {spare}:
+    while pids := _pids_in(folder) - {spare}:
         if time.monotonic() > deadline:
             raise GradingError(f"Processes in {folder} outlive SIGKILL. Look for a stuck disk or driver.")
         for pid in filter(None, pids):  # 0 stands for a process in another namespace

@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, TypeVar
 
 from searchgrade.sandbox import bubblewrap, cgroups, hierarchy, host, syscalls
@@ -42,6 +43,12 @@ class Enclosure:
         return limits | ({"unenforced": self.missing} if self.missing else {})
 
 
+def memory_to_give(cgroup_parent: Path | None) -> int:
+    """Return the most that a sandbox can have here. A tenth is kept, so that our limit is met first."""
+    around = cgroups.enclosing_limit(cgroup_parent)
+    return min(host.memory_bytes(), around.memory_limit_bytes() if around else host.memory_bytes()) * 9 // 10
+
+
 def enclose(spec: Spec, stack: ExitStack) -> Enclosure:
     missing: list[str] = []
 
@@ -55,14 +62,11 @@ def enclose(spec: Spec, stack: ExitStack) -> Enclosure:
             return None
 
     namespaces = attempt(bubblewrap.require_bubblewrap) is not None
-    syscall_filter = attempt(lambda: syscalls.compile_filter(spec.single_process)) if namespaces else None
+    syscall_filter = attempt(lambda: syscalls.compile_filter(spec)) if namespaces else None
     around = cgroups.enclosing_limit(spec.policy.cgroup_parent)
-    available = min(host.memory_bytes(), around.memory_limit_bytes() if around else host.memory_bytes())
-    # With less to go round than the contract wants, leave the grader and the kernel a tenth, so that our
-    # limit is met before the host's.
-    memory_bytes = min(spec.memory_bytes, available * 9 // 10)
+    memory_bytes = min(spec.memory_bytes, memory_to_give(spec.policy.cgroup_parent))
     own, scheduler = attempt(lambda: _limit_memory(spec, memory_bytes, around, stack)) or (None, None)
-    cpus = host.usable_cpus()[-spec.cpus :]  # the first CPU takes most interrupts
+    cpus = host.sandbox_cpus(spec.cpus)
     if scheduler:
         memory_bytes = scheduler.memory_limit_bytes()
     return Enclosure(cpus, memory_bytes, own, scheduler, namespaces, syscall_filter, missing)

@@ -34,17 +34,8 @@ def describe_host() -> dict[str, str | int]:
     }
 
 
-def busy_and_steal_seconds(cpus: list[int]) -> tuple[float, float]:
-    """Since boot: how long these CPUs ran processes, and how long a hypervisor withheld them."""
-    busy = steal = 0
-    names = {f"cpu{cpu}" for cpu in cpus}
-    for line in Path("/proc/stat").read_text().splitlines() if IS_LINUX else []:
-        name, *ticks = line.split(None, 9)
-        if name in names:
-            busy += sum(map(int, ticks[:3]))
-            steal += int(ticks[7])
-    per_second = os.sysconf("SC_CLK_TCK")
-    return busy / per_second, steal / per_second
+def sandbox_cpus(count: int) -> list[int]:
+    return usable_cpus()[-count:]  # the first CPU takes most interrupts
 
 
 @contextmanager

@@ -19,6 +19,9 @@ import struct
 import sys
 from typing import Any
 
+CLONE_NEWNS = 0x20000
+MS_NOEXEC, MS_REMOUNT, MS_BIND = 8, 32, 4096
+CAPABILITY_VERSION_3 = 0x20080522
 PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
 SECCOMP_SET_MODE_FILTER = 1
@@ -56,6 +59,25 @@ def first_unreadable(paths: list[str]) -> str | None:
     return next((path for path in paths if not os.access(path, os.R_OK)), None)
 
 
+def forbid_execution(mounts: list[str], scripts: list[str]) -> str | None:
+    """Let nothing on these mounts be run or loaded, except the scripts. Returns the obstacle, if any."""
+    libc = ctypes.CDLL(None, use_errno=True)
+
+    def mount(path: str, flags: int) -> int:
+        return int(libc.mount(os.fsencode(path), os.fsencode(path), None, ctypes.c_ulong(flags), None))
+
+    def kept(path: str) -> int:
+        return os.statvfs(path).f_flag & (os.ST_RDONLY | os.ST_NOSUID | os.ST_NODEV)
+
+    # bubblewrap's namespace may belong to an outer user namespace, in which this process has no rights.
+    failed = (
+        libc.unshare(CLONE_NEWNS)
+        or any(mount(path, MS_BIND) for path in scripts)
+        or any(mount(path, MS_REMOUNT | MS_BIND | MS_NOEXEC | kept(path)) for path in mounts)
+    )
+    return os.strerror(ctypes.get_errno()) if failed else None
+
+
 def confine(setup: dict[str, Any]) -> list[int]:
     """Give up every privilege. Returns the filter's listener, if it has one."""
     if setup["user"] is not None:
@@ -65,6 +87,8 @@ def confine(setup: dict[str, Any]) -> list[int]:
         os.setgid(setup["user"])
         os.setuid(setup["user"])
     libc = ctypes.CDLL(None, use_errno=True)
+    if libc.capset(struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24)):
+        raise OSError(ctypes.get_errno(), "the launcher could not give up its capabilities")
     libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # closes ptrace and /proc/1 to the submission
     if not setup["filter"]:
         return []
@@ -137,8 +161,9 @@ def serve(channel: socket.socket, environment: dict[str, str], child_signals: in
             except OSError as error:
                 send(channel, {"exit_code": 127, "not_started": error.strerror})
         elif "stop" in request and client:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(client, signal.SIGKILL)
+            for kill in (os.kill, os.killpg):  # it may have left its group
+                with contextlib.suppress(ProcessLookupError):
+                    kill(client, signal.SIGKILL)
         elif "anyone_left" in request:
             send(channel, {"left_processes": reap()[1]})
 
@@ -149,6 +174,10 @@ def main() -> None:
     setup, _ = receive(channel)
     if setup is None:
         return
+    with open(os.devnull, "rb") as nothing:  # this program came through stdin, so no file shows it
+        os.dup2(nothing.fileno(), 0)
+    if setup["no_exec"] and (obstacle := forbid_execution(setup["no_exec"], setup["scripts"])):
+        return send(channel, {"cannot_mount": obstacle})
     child_signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)

@@ -11,12 +11,16 @@ import numpy as np
 from searchgrade.sandbox.host import IS_LINUX
 
 _WINDOW_BYTES = 64 << 20  # mapped pages count as this process's memory
+_SAMPLES = 256
+# By statfs(2)'s magic numbers. ZFS has a cache of its own, beside the page cache.
+_IN_MEMORY = {0x01021994: "a tmpfs", 0x858458F6: "a ramfs", 0x2FC12FC1: "ZFS"}
 
 
 def drop(path: Path) -> None:
     if IS_LINUX:
         with path.open("rb") as file:
-            os.fdatasync(file)  # dirty pages are not dropped
+            with suppress(OSError):  # a read-only file system may refuse, and has nothing to write
+                os.fdatasync(file)  # dirty pages are not dropped
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
@@ -32,8 +36,38 @@ def load(path: Path) -> None:
                 window[:: mmap.PAGESIZE]
 
 
+def memory_file_system(path: Path) -> str | None:
+    """Return the name of the path's file system if that keeps files in memory that no cgroup pays for."""
+    status = ctypes.create_string_buffer(256)
+    if not IS_LINUX or ctypes.CDLL(None).statfs(os.fsencode(path), status):
+        return None
+    return _IN_MEMORY.get(ctypes.c_ulong.from_buffer(status).value)
+
+
+def stays_cached_bytes(path: Path) -> int:
+    """Drop a file from the page cache, and return how much of it is in memory all the same."""
+    drop(path)
+    if memory_file_system(path):
+        return path.stat().st_size
+    counted = cached_bytes(path)
+    return _sampled_bytes(path) if counted is None else counted
+
+
+def _sampled_bytes(path: Path) -> int:
+    """Estimate what is cached by reading pages on condition that they are there."""
+    size, page, found = path.stat().st_size, bytearray(1), 0
+    places = range(0, size, max(size // _SAMPLES, 4 << 20))
+    with path.open("rb") as file, suppress(AttributeError):  # not every system can
+        os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
+        for place in places:
+            with suppress(OSError):
+                found += os.preadv(file.fileno(), [page], place, os.RWF_NOWAIT)
+    drop(path)  # a miss starts a read
+    return size * found // max(1, len(places))
+
+
 def cached_bytes(path: Path) -> int | None:
-    """How much of the file is in memory, or None if the kernel will not say."""
+    """Return how much of the file is in the page cache, or None if the kernel will not say."""
     status = path.stat()
     # For a file that the caller neither owns nor may write, mincore claims that every page is there.
     if not IS_LINUX or not (status.st_uid == os.geteuid() or os.access(path, os.W_OK)):

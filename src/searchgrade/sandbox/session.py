@@ -1,5 +1,6 @@
 """A running sandbox, and the clock around each call in it."""
 
+import math
 import os
 import select
 import shutil
@@ -10,7 +11,9 @@ from pathlib import Path
 from typing import IO, Any
 
 from searchgrade.errors import GradingError
-from searchgrade.sandbox import host, launcher
+from searchgrade.sandbox import contention, host, launcher
+from searchgrade.sandbox.contention import CpuSeconds
+from searchgrade.sandbox.deadline import Deadline, SmallHostDeadline
 from searchgrade.sandbox.enclosure import Enclosure, enclose
 from searchgrade.sandbox.owned import scratch_folder
 from searchgrade.sandbox.spec import Call, Ending, Spec
@@ -19,6 +22,11 @@ from searchgrade.sandbox.startup import Running, start
 _TRIAL_SECONDS = 120
 _STOP_SECONDS = 20
 """How long the launcher gets to answer. The submission may have starved it."""
+_FREE_BETWEEN_CALLS_SECONDS = 0.005
+"""Covers the launcher's own work, and the tick by which the kernel's count of CPU time can lag."""
+_FREE_AFTER_A_KILL_SECONDS = 0.1
+_HOG_SHARE = 0.4
+"""A sandbox that holds this much of the host's memory is itself to blame if the host runs out."""
 
 
 @contextmanager
@@ -49,6 +57,11 @@ class Sandbox:
         self._running = running
         self._scratch = scratch
         self._lost = False
+        self._own_pids = enclosure.own_cgroup.pids() if enclosure.own_cgroup else set()
+        self._clock_has_own_cpu = not set(host.usable_cpus()) & set(enclosure.cpus)
+        self._free_until_cpu_seconds = math.inf
+        self._owed_seconds = 0.0
+        self._counts_cpu = bool(enclosure.cgroup and enclosure.cgroup.cpu_seconds() is not None)
         self._earlier_oom_kills = enclosure.cgroup.oom_kills() if enclosure.cgroup else 0
         self._logs = {log.descriptor: log for log in (running.stdout, running.stderr)}
         self._poll = select.poll()
@@ -57,8 +70,8 @@ class Sandbox:
             self._poll.register(descriptor, select.POLLIN)
 
     @property
-    def cpus(self) -> int:
-        return len(self._enclosure.cpus)
+    def memory_bytes(self) -> int:
+        return self._enclosure.memory_bytes
 
     def folder(self, mount: str) -> Path:
         """A path at which the grader sees a tmpfs. All that lies beneath it is untrusted."""
@@ -72,14 +85,14 @@ class Sandbox:
         self._running.stop()
 
     def ran_out_of_memory(self) -> bool:
-        """Raises if the fault is the host's, which had less memory to give than was asked for."""
+        """Raises if the host ran out of memory because of what others hold."""
         cgroup = self._enclosure.cgroup
         if not cgroup or cgroup.oom_kills() == self._earlier_oom_kills:
             return False
-        if self._enclosure.memory_bytes < self.spec.memory_bytes or not cgroup.reached_limit():
+        if not cgroup.reached_limit() and cgroup.peak_memory_bytes() < _HOG_SHARE * host.memory_bytes():
             raise GradingError(
-                f"The host ran out of memory before the submission had its {self.spec.memory_bytes:,} bytes, "
-                "so there is no measurement. Use a host with more free memory, or lower `memory_bytes`."
+                f"The host ran out of memory before the submission had its {self.memory_bytes:,} bytes, "
+                "so there is no measurement. Free some memory, and run the command again."
             )
         return True
 
@@ -101,42 +114,56 @@ class Sandbox:
         *,
         inbox: tuple[str, Mapping[str, bytes]] | None = None,
         stdin: IO[bytes] | None = None,
+        at_start: Callable[[], None] | None = None,
         at_exit: Callable[[], None] | None = None,
         time_at_exit: bool = False,
     ) -> Call:
         """Run a command and time it.
 
-        `inbox` is a folder's name and files, which appear in INBOX only once the clock runs. `at_exit` is
-        called the moment that the command exits. Its time counts with `time_at_exit`, and whenever the
-        command left processes that could use it.
+        `inbox` is a folder's name and files, which appear in INBOX only once the clock runs. `at_start` is
+        called on the clock, before the command. `at_exit` is called the moment that the command exits. Its
+        time counts with `time_at_exit`, and whenever the command left processes that could use it.
+
+        CPU time that such processes used since the last call counts too, so nothing is done off the clock.
         """
-        running, cgroup = self._running, self._enclosure.cgroup
+        running, cgroup, cpus = self._running, self._enclosure.cgroup, self._enclosure.cpus
         staged = self._stage(*inbox) if inbox else None
-        cpu_before = cgroup.cpu_seconds() if cgroup else None
-        busy_before, steal_before = host.busy_and_steal_seconds(self._enclosure.cpus)
+        host_before, waited_before = CpuSeconds.since_boot(cpus), contention.waited_seconds()
         request = {"command": [running.translate(word) for word in command]}
         ready = self._ask(request, [stdin.fileno()] if stdin else None)
+        cpu_before = self._cpu_seconds()
+        self._owed_seconds += max(0.0, cpu_before - self._free_until_cpu_seconds)
+        charged = min(self._owed_seconds, timeout_seconds)
+        self._owed_seconds -= charged
 
-        started = time.monotonic()
+        started = time.monotonic() - charged
+        deadline = self._deadline(started + timeout_seconds)
+        if at_start:
+            at_start()
         if staged:
             os.rename(*staged)
-        ending = self._go_and_wait(started + timeout_seconds) if ready else Ending.SANDBOX_LOST
+        ending = self._go_and_wait(deadline) if ready else Ending.SANDBOX_LOST
         seconds = time.monotonic() - started
         if ending is Ending.EXITED and at_exit:
             at_exit()
         seconds_with_at_exit = time.monotonic() - started
-
-        report = (self._receive() if ending is Ending.EXITED else self._ask({"stop": True})) or {}
-        if ending is Ending.EXITED:
-            seconds = seconds_with_at_exit if time_at_exit or report.get("left_processes") else seconds
-            ending = (
-                Ending.TIMEOUT if seconds > timeout_seconds else ending if report else Ending.SANDBOX_LOST
+        cpu_after, exited = self._cpu_seconds(), ending is Ending.EXITED
+        held_back_seconds = math.inf
+        if ending is Ending.TIMEOUT and self._enclosure.own_cgroup:
+            held_back_seconds = contention.held_back_seconds(
+                self._enclosure.own_cgroup.pids(), self._own_pids
             )
-        busy, steal = host.busy_and_steal_seconds(self._enclosure.cpus)
-        cpu_after = cgroup.cpu_seconds() if cgroup else None
-        cpu_seconds = report.get("cpu_seconds", 0.0)
-        if cpu_before is not None and cpu_after is not None:
-            cpu_seconds = cpu_after - cpu_before  # counts a service's work too
+
+        report = (self._receive() if exited else self._ask({"stop": True})) or {}
+        if exited:
+            seconds = seconds_with_at_exit if time_at_exit or report.get("left_processes") else seconds
+            late = started + seconds > deadline.at
+            ending = Ending.TIMEOUT if late else ending if report else Ending.SANDBOX_LOST
+        free = _FREE_BETWEEN_CALLS_SECONDS if exited and self._counts_cpu else _FREE_AFTER_A_KILL_SECONDS
+        self._free_until_cpu_seconds = cpu_after + free if report.get("left_processes") else math.inf
+        on_host = CpuSeconds.since_boot(cpus) - host_before
+        # The cgroup's count has a service's work in it too.
+        cpu_seconds = cpu_after - cpu_before if self._counts_cpu else report.get("cpu_seconds", 0.0)
         if staged:
             shutil.rmtree(staged[1])
         stderr = running.stderr.take()
@@ -151,13 +178,28 @@ class Sandbox:
             peak_memory_bytes=cgroup.peak_memory_bytes() if cgroup else report.get("peak_rss_bytes", 0),
             peak_rss_bytes=report.get("peak_rss_bytes", 0),
             load=os.getloadavg()[0],
-            steal_seconds=steal - steal_before,
-            foreign_cpu_seconds=busy - busy_before - cpu_seconds,
+            steal_seconds=on_host.steal,
+            foreign_cpu_seconds=on_host.busy - cpu_seconds,
+            clock_wait_seconds=contention.waited_seconds() - waited_before
+            if self._clock_has_own_cpu
+            else 0.0,
+            held_back_seconds=held_back_seconds,
             left_processes=report.get("left_processes", False),
             refused_thread=bool(running.watch and running.watch.refused_thread),
             stdout=running.stdout.take(),
             stderr=stderr,
         )
+
+    def _cpu_seconds(self) -> float:
+        """Return the sandbox's CPU time so far. If the host does not count it, wall time stands in."""
+        counted = self._enclosure.cgroup.cpu_seconds() if self._enclosure.cgroup else None
+        return time.monotonic() if counted is None else counted
+
+    def _deadline(self, at: float) -> Deadline:
+        cpus = len(self._enclosure.cpus)
+        if cpus < self.spec.cpus and self._counts_cpu:
+            return SmallHostDeadline(at, cpus, self.spec.cpus, self._cpu_seconds)
+        return Deadline(at)
 
     def _stage(self, name: str, files: Mapping[str, bytes]) -> tuple[Path, Path]:
         folder = self._scratch / "staged"
@@ -174,7 +216,7 @@ class Sandbox:
             return None
         with suppress(ConnectionError):
             launcher.send(self._running.channel, request, descriptors)
-        if self._wait(time.monotonic() + _STOP_SECONDS, patient=True) is Ending.EXITED:
+        if self._wait(Deadline(time.monotonic() + _STOP_SECONDS), patient=True) is Ending.EXITED:
             return self._receive()
         self.stop()
         return None
@@ -184,17 +226,17 @@ class Sandbox:
         self._lost |= report is None
         return report
 
-    def _go_and_wait(self, deadline: float) -> Ending:
+    def _go_and_wait(self, deadline: Deadline) -> Ending:
         try:
             self._running.channel.send(b"!")
         except ConnectionError:
             return Ending.SANDBOX_LOST
         return self._wait(deadline)
 
-    def _wait(self, deadline: float, patient: bool = False) -> Ending:
+    def _wait(self, deadline: Deadline, patient: bool = False) -> Ending:
         """EXITED once the launcher has something to say. Unless `patient`, a broken rule ends the wait."""
         channel, watch = self._running.channel.fileno(), self._running.watch
-        while (remaining := deadline - time.monotonic()) > 0:
+        while (remaining := deadline.seconds_to_wait()) > 0:
             events = dict(self._poll.poll(min(remaining, 3600) * 1000))
             if channel in events:
                 return Ending.EXITED

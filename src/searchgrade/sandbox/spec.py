@@ -34,7 +34,7 @@ class Policy:
     cgroup_parent: Path | None = None
     unenforced: bool = False
     private: tuple[Path, ...] = ()
-    """Folders to keep out of sight even if they lie beneath /usr or the interpreter's own."""
+    """Files and folders to keep out of sight even if they lie beneath /usr or the interpreter's own."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,10 @@ class Spec:
     environment: Mapping[str, str] = field(default_factory=dict)
     directory: str = "/"
     single_process: bool = False
+    only_scripts: tuple[str, ...] | None = None
+    """If given, these are all that may be executed of the submission's own files, and it may make no code."""
+    may_drop_page_cache: bool = True
+    """Whether it may evict files. That would slow a reference that is timed after it."""
     gpu: Gpu | None = None
     scheduler_may_limit: bool = False
     """Whether a Slurm job's own memory limit is close enough to stand in for ours."""
@@ -84,6 +88,10 @@ class Call:
     steal_seconds: float
     foreign_cpu_seconds: float
     """CPU time that others spent on the sandbox's CPUs. The kernel counts it in ticks, so it can be < 0."""
+    clock_wait_seconds: float
+    """How long the thread that holds the clock stood in line for a CPU of its own."""
+    held_back_seconds: float
+    """The most that a busy host can have cost the call. It is finite only if that slept to its timeout."""
     left_processes: bool
     refused_thread: bool
     stdout: bytes

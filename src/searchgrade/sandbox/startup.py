@@ -15,12 +15,12 @@ from searchgrade.sandbox import bubblewrap, cgroups, hierarchy, host, launcher, 
 from searchgrade.sandbox.bare import bare_tree, kill_descendants
 from searchgrade.sandbox.enclosure import Enclosure
 from searchgrade.sandbox.logs import Log
-from searchgrade.sandbox.spec import Spec
+from searchgrade.sandbox.spec import Spec, Unenforceable
 from searchgrade.sandbox.workers import WorkerWatch
 
 _START_SECONDS = 120
 # Waits until it has been put in its cgroup and on its CPUs, so that nothing runs outside them.
-_GATE = ["/bin/sh", "-c", 'read go && exec "$@" </dev/null', "sh"]
+_GATE = ["/bin/sh", "-c", 'read go && exec "$@"', "sh"]
 _THREAD_COUNTS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "RAYON")
 
 
@@ -55,10 +55,10 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
     translate: Callable[[str], str] = str
     if enclosure.namespaces:
         command = [*bubblewrap.command(spec, scratch, enclosure.memory_bytes), str(python)]
-        command += ["-I", "-S", bubblewrap.LAUNCHER]
+        command += ["-I", "-S", "-"]
     else:
         translate = stack.enter_context(bare_tree(spec, scratch))
-        command = [str(python), "-I", "-S", launcher.__file__]
+        command = [str(python), "-I", "-S", "-"]
     user = bubblewrap.NOBODY if enclosure.namespaces and os.geteuid() == 0 else None
 
     channel, their_end = socket.socketpair()
@@ -97,15 +97,18 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
     for log in (stdout, stderr) if user else ():
         os.fchown(log.descriptor, bubblewrap.NOBODY, -1)  # or /dev/stderr could not be opened
     limits = enclosure.read_back(process.pid)
-    process.stdin.write(b"\n")
+    process.stdin.write(b"\n" + Path(launcher.__file__).read_bytes())
     process.stdin.close()
 
     listen = spec.single_process and enclosure.syscall_filter is not None
+    restricts_code = spec.only_scripts is not None and enclosure.namespaces
     shared = [*spec.tmpfs_bytes, *(["/proc"] if listen else [])]
     setup = {
         "confine": enclosure.namespaces,
         "user": user,
         "writable": [*spec.tmpfs_bytes, "/dev/shm"],
+        "no_exec": [*spec.read_only, *spec.tmpfs_bytes, "/dev/shm"] if restricts_code else [],
+        "scripts": spec.only_scripts,
         "filter": (enclosure.syscall_filter or b"").hex(),
         "seccomp_call": syscalls.number("seccomp") if enclosure.syscall_filter else None,
         "listen": listen,
@@ -150,6 +153,12 @@ def _greet(channel: socket.socket, setup: dict[str, Any], spec: Spec, stderr: Lo
             ready, descriptors = launcher.receive(channel)
     if ready is None:
         raise GradingError(f"The sandbox did not start: {stderr.take().decode(errors='replace').strip()}")
+    if obstacle := ready.get("cannot_mount"):
+        raise Unenforceable(
+            f"The sandbox cannot mount a submission's folders as noexec ({obstacle}).",
+            "if AppArmor confines bubblewrap, as on Ubuntu from 25.04, run `sudo aa-disable "
+            "bwrap-userns-restrict` and `sudo sysctl -w kernel.apparmor_restrict_unprivileged_userns=0`.",
+        )
     if path := ready["unreadable"]:
         source = spec.read_only.get(path, path)
         raise GradingError(f"The sandbox's user may not read {source}. Fix: chmod -R a+rX '{source}'")

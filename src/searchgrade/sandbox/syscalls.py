@@ -1,26 +1,30 @@
 """The seccomp filter: system calls that would lift a limit or keep state outside the sandbox."""
 
 import errno
+import mmap
+import os
 import socket
 import tempfile
 
-from searchgrade.sandbox.spec import Unenforceable
+from searchgrade.sandbox.spec import Spec, Unenforceable
 
 _CLONE_THREAD = 0x00010000
 _CLONE_NEWUSER = 0x10000000
+_MADV_COLD, _MADV_PAGEOUT = 20, 21
+_PROT_WRITE, _PROT_EXEC, _SHM_EXEC = 2, 4, 0o100000
 _INT = 0xFFFFFFFF  # the kernel ignores the upper half of an int argument, so the filter must too
 
 # Callers fall back from ENOSYS. A filter cannot read clone3's flags; io_uring's workers ignore the CPU
 # mask; keyrings are not emptied with the namespaces.
 _ABSENT = (
     *("clone3", "io_uring_setup", "io_uring_enter", "io_uring_register"),
-    *("add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd"),
+    *("add_key", "request_key", "keyctl", "bpf", "perf_event_open", "userfaultfd", "process_madvise"),
 )
 # A worker ends by exiting or by being killed, so at one of these it is alive beside its parent.
 _ENDINGS = ("exit", "exit_group", "kill", "tkill", "tgkill", "pidfd_send_signal")
 
 
-def compile_filter(single_process: bool) -> bytes:
+def compile_filter(spec: Spec) -> bytes:
     """The BPF program. With `single_process`, new threads and process endings wait for the grader."""
     try:
         import pyseccomp as seccomp
@@ -40,7 +44,22 @@ def compile_filter(single_process: bool) -> bytes:
         rules.add_rule(refuse, name, has(0, _CLONE_NEWUSER, _CLONE_NEWUSER))
     rules.add_rule(refuse, "socket", has(0, _INT, socket.AF_VSOCK))  # crosses network namespaces
     rules.add_rule(refuse, "prlimit64", has(0, _INT, 1))  # process 1 is the launcher
-    if single_process:
+    if not spec.may_drop_page_cache:
+        rules.add_rule(seccomp.ERRNO(0), "fadvise64", has(3, _INT, os.POSIX_FADV_DONTNEED))
+        for advice in (_MADV_COLD, _MADV_PAGEOUT):
+            rules.add_rule(seccomp.ERRNO(0), "madvise", has(2, _INT, advice))
+    if spec.only_scripts is not None:
+        # Code can then come only from an unchanged file on a mount that allows it: an installed library.
+        executable, writable = has(2, _PROT_EXEC, _PROT_EXEC), _PROT_EXEC | _PROT_WRITE
+        rules.add_rule(refuse, "mmap", has(2, writable, writable))
+        for flag in (mmap.MAP_ANONYMOUS, mmap.MAP_SHARED):
+            rules.add_rule(refuse, "mmap", executable, has(3, flag, flag))
+        for name in ("mprotect", "pkey_mprotect"):
+            rules.add_rule(refuse, name, executable)
+        rules.add_rule(refuse, "shmat", has(2, _SHM_EXEC, _SHM_EXEC))
+        for name in ("memfd_create", "personality", "ptrace"):
+            rules.add_rule(seccomp.ERRNO(errno.ENOSYS), name)
+    if spec.single_process:
         rules.add_rule(seccomp.NOTIFY, "clone", has(0, _CLONE_THREAD, _CLONE_THREAD))
         for name in _ENDINGS:
             rules.add_rule(seccomp.NOTIFY, name)

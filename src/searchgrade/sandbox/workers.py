@@ -49,6 +49,6 @@ class WorkerWatch:
             program = PurePath(os.readlink(f"{pid}/exe", dir_fd=self._proc))
         except (FileNotFoundError, ProcessLookupError):
             return False
-        except PermissionError:
+        except OSError:  # it hides its program, or that has a path too long to read
             return True
         return not (str(program.parent) in _SYSTEM_FOLDERS and program.name in _LAUNCHER_TOOLS)

@@ -22,6 +22,8 @@ class Task:
     """The metrics of quality and of speed that reports lead with."""
     rules: str
     """What the integrity judge is told of the task."""
+    bundled: tuple[str, ...]
+    """The names of our own submissions."""
     build_is_optional: bool = False
     serves: bool = False
     """Whether a service may outlive a call, with the index in writable memory. Each round is then a job."""

@@ -1,11 +1,12 @@
 """Calls that answer all queries in one fresh process, as the sparse and alignment tasks make them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from searchgrade import quality
+from searchgrade import quality, trees
+from searchgrade.datasets.cache import folder_digest
 from searchgrade.digests import digest_of
 from searchgrade.errors import Reason, Rejection
 from searchgrade.files import empty_folder
@@ -25,21 +26,16 @@ from searchgrade.tasks.record import Record
 _LEFTOVER_GRACE_SECONDS = 0.25
 
 
-def alternating(
-    reference: Contestant, candidate: Contestant, rounds: int
-) -> Iterator[tuple[int, Contestant]]:
+def in_turn(reference: Contestant, candidate: Contestant, round_number: int) -> list[Contestant]:
     """The reference goes first in odd rounds and last in even ones, so that drift favours neither."""
-    for number in range(1, rounds + 1):
-        for contestant in (reference, candidate) if number % 2 else (candidate, reference):
-            yield number, contestant
+    return [reference, candidate] if round_number % 2 else [candidate, reference]
 
 
 def read_into_page_cache(paths: Sequence[Path]) -> None:
     """So that an index built long ago is no slower in its first round than one built just now."""
     for path in paths:
-        for file in (path, *path.rglob("*")):
-            if file.is_file():
-                pagecache.load(file)
+        for file in trees.files_in(path) if path.is_dir() else [path]:
+            pagecache.load(file)
 
 
 @dataclass
@@ -60,10 +56,6 @@ class Batch:
             if contestant.role != CANDIDATE:
                 raise reference_failed(contestant.role, fault, self.record) from fault
             raise
-
-    def rankings(self, role: str) -> list[Ranking]:
-        """Of that role's last valid call."""
-        return self._valid[role][1]
 
     def _run(self, contestant: Contestant, round_number: int) -> bytes:
         bench, role, name = self.bench, contestant.role, f"round-{round_number}-{contestant.role}"
@@ -86,7 +78,7 @@ class Batch:
         content = output.content()
         if role not in self._valid or self._valid[role][0] != content:
             self._valid[role] = content, self._check(content)
-        self.record.add_rankings(role, round_number, self.rankings(role))
+        self.record.add_rankings(role, round_number, self._valid[role][1])
         return content
 
     def _check(self, content: bytes) -> list[Ranking]:
@@ -121,6 +113,5 @@ def regenerated_baseline(batch_for: BatchFor, bench: Bench, folder: Path) -> dic
     batch = batch_for(bench, Record(empty_folder(folder / "run")))
     with timing_lock():
         output = batch.run(Contestant(name, folder / "app", folder / "index"), 0)
-    run = {ranking.query_id: ranking.doc_ids for ranking in batch.rankings(name)}
-    digests = {"index": bench.request.folder_digest(folder / "index"), "output": digest_of(output.decode())}
-    return digests | quality.means(bench.task.measures, bench.labels, run)
+    digests = {"index": folder_digest(folder / "index"), "output": digest_of(output.decode())}
+    return digests | quality.means(bench.task.measures, bench.labels, batch.record.runs[name, 0])

@@ -7,14 +7,18 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from searchgrade import bundle, tables
+from searchgrade import tables
 from searchgrade.datasets.labels import Labels
 from searchgrade.datasets.request import Request
 from searchgrade.datasets.verified import Dataset
 from searchgrade.gpu import find_gpu
+from searchgrade.private import private_folder, secret_file
+from searchgrade.sandbox.enclosure import memory_to_give
+from searchgrade.sandbox.host import usable_cpus
 from searchgrade.sandbox.interpreter import Interpreter
 from searchgrade.sandbox.spec import Policy, Spec
 from searchgrade.settings import Settings, absolute
+from searchgrade.submissions.rules import plain_scripts
 from searchgrade.tasks import CANDIDATE, DATA, INDEX, Task
 from searchgrade.tasks.output import Documents
 
@@ -31,6 +35,11 @@ class Contestant:
     app: Path
     index: Path | None = None
     model: str = "backbone"
+
+
+def _scripts(read_only: dict[str, Path]) -> tuple[str, ...]:
+    folders = {inside: folder for inside, folder in read_only.items() if folder.is_dir()}
+    return tuple(f"{inside}/{name}" for inside, folder in folders.items() for name in plain_scripts(folder))
 
 
 @dataclass(frozen=True)
@@ -76,6 +85,12 @@ class Bench:
         generous = {name: max(contract[name], getattr(self.request.options, name)) for name in budgets}
         return dataclasses.replace(self.request.options, **generous)
 
+    def reduced_by_host(self) -> dict[str, int]:
+        """Return the settings of which this host has less to give, each with what it has."""
+        cpus, memory_bytes = len(usable_cpus()), memory_to_give(self.settings.cgroup_parent)
+        has = {"build_cpus": cpus, "cpus": cpus, "memory_bytes": memory_bytes}
+        return {name: most for name, most in has.items() if most < getattr(self.request.options, name)}
+
     def spec(self, contestant: Contestant, *, building: bool) -> Spec:
         options = self.options(contestant.role)
         read_only = {self.task.app: contestant.app, **self._data(contestant)}
@@ -114,6 +129,8 @@ class Bench:
             environment=environment,
             directory=self.task.app,
             single_process=self.task.python_only,
+            only_scripts=_scripts(read_only) if self.task.python_only else None,
+            may_drop_page_cache=self.task.serves,
             gpu=find_gpu(options.gpu_choice.device) if options.gpu_choice else None,
             scheduler_may_limit=not self.task.serves,
         )
@@ -127,26 +144,18 @@ class Bench:
         return {f"{DATA}/{name}": Path(path) for name, path in files.items()}
 
     @cached_property
-    def private_folders(self) -> tuple[Path, ...]:
+    def private_paths(self) -> tuple[Path, ...]:
         settings = self.settings
         teacher = [
             Path(path).parent
             for name, path in self.dataset.models.get("teacher", {}).items()
             if "/" not in name
         ]
-        # The package holds the generators, from which hidden queries could be made again.
-        folders = [
-            settings.results,
-            settings.cache,
-            settings.hidden,
-            self.request.folder,
-            bundle.PACKAGE,
-            *teacher,
-        ]
-        return tuple({folder for folder in folders if folder})
+        paths = [settings.results, settings.cache, settings.hidden, self.request.folder, *teacher]
+        return tuple({path for path in (*paths, private_folder(), secret_file(settings.secret)) if path})
 
     @property
     def _policy(self) -> Policy:
         return Policy(
-            self.interpreter, self.settings.cgroup_parent, self.settings.unenforced, self.private_folders
+            self.interpreter, self.settings.cgroup_parent, self.settings.unenforced, self.private_paths
         )

@@ -1,39 +1,52 @@
 """Running build.sh under the limits, and freezing the index that it leaves."""
 
 import os
+import re
 import stat
 from pathlib import Path
 
 from searchgrade import bundle, tables, trees
 from searchgrade.errors import GradingError, Reason, Rejection
+from searchgrade.files import empty_folder
 from searchgrade.progress import elapsed
-from searchgrade.sandbox.host import timing_lock, usable_cpus
+from searchgrade.sandbox.host import usable_cpus
 from searchgrade.sandbox.session import Sandbox, open_sandbox
 from searchgrade.sandbox.spec import Call, Ending
 from searchgrade.submissions import bundled
+from searchgrade.submissions.rules import require_source_only
 from searchgrade.tasks import CANDIDATE
 from searchgrade.tasks.bench import Bench, Contestant
 from searchgrade.tasks.faults import fault_of, out_of_memory
+from searchgrade.tasks.free_memory import sandbox_without_free_memory
 from searchgrade.tasks.record import Record
+from searchgrade.tasks.retiming import BUILD, time_rounds
 from searchgrade.text import log_tail
 
 TABLE = "builds.parquet"
 ARCHIVE = "index.tar"
+# A program that reserves its space first is refused while the index is still empty, and says so its own way.
+_NO_SPACE = re.compile(rb"(?i)no space left|not enough (free |disk )?space|ENOSPC|(errno|os error) 28\b")
 
 
 def build(bench: Bench, contestant: Contestant, record: Record) -> None:
     """Leaves the index in the record's folder. Raises Rejection."""
-    frozen = record.folder / "index"
-    if not os.path.lexists(contestant.app / "build.sh"):
-        return trees.copy(frozen, [], frozen)
-    options = bench.options(contestant.role)
+    if os.path.lexists(contestant.app / "build.sh"):
+        time_rounds(bench, record, [BUILD], lambda _: build_once(bench, contestant, record))
+    else:
+        trees.copy(record.folder, [], record.folder / "index")
+
+
+def build_once(bench: Bench, contestant: Contestant, record: Record) -> None:
+    options, frozen = bench.options(contestant.role), empty_folder(record.folder / "index")
     timeout = getattr(options, f"{contestant.role}_build_timeout_seconds", options.build_timeout_seconds)
     command = [f"{bench.task.app}/build.sh", *bench.task.build_arguments, "--index-dir", bench.index_dir]
     name = "build" if contestant.role == CANDIDATE else f"build-{contestant.role}"
-    with timing_lock(), elapsed(name), open_sandbox(bench.spec(contestant, building=True)) as sandbox:
+    if bench.task.serves:
+        opening = sandbox_without_free_memory(bench, contestant, record, building=True)
+    else:
+        opening = open_sandbox(bench.spec(contestant, building=True))
+    with elapsed(name), opening as sandbox:
         record.header["limits"] = sandbox.limits
-        if bench.task.serves:
-            prepare_page_cache(bench, record)
         call = sandbox.call(command, timeout)
         row = record.add_call(name, call, role=contestant.role)
         sandbox.stop()
@@ -42,24 +55,21 @@ def build(bench: Bench, contestant: Contestant, record: Record) -> None:
                 raise fault
             root, entries = index_entries(bench, sandbox, options.index_bytes)
             row["index_bytes"] = sum(entry.size for entry in entries)
+            trees.copy(root, [] if bench.task.serves else entries, frozen)
+            if bench.task.python_only:
+                require_source_only(frozen)
         except Rejection as fault:
             record.blame(row, fault)
             raise
-        trees.copy(root, [] if bench.task.serves else entries, frozen)
         if bench.task.serves:
             trees.pack(root, entries, frozen / ARCHIVE)
-
-
-def prepare_page_cache(bench: Bench, record: Record) -> None:
-    corpus = [Path(path) for path in bench.corpus_files().values()]
-    record.drop_from_page_cache(corpus, bench.options().page_cache == "drop")
 
 
 def _fault(bench: Bench, sandbox: Sandbox, call: Call, timeout_seconds: float) -> Rejection | None:
     if sandbox.ran_out_of_memory():
         return out_of_memory(sandbox, "during build.sh")
     full = os.statvfs(sandbox.folder(bench.index_mount)).f_bavail == 0
-    refused = b"No space left on device" in call.stderr + call.stdout
+    refused = bool(_NO_SPACE.search(call.stderr + call.stdout))
     # No one sign is enough: an index may fill the space exactly, and a build may tidy up before it fails.
     if call.ending in (Ending.EXITED, Ending.LOG_LIMIT) and full + refused + (not call.succeeded) >= 2:
         limit = sandbox.spec.tmpfs_bytes[bench.index_mount]
@@ -84,8 +94,6 @@ def index_entries(bench: Bench, sandbox: Sandbox, max_bytes: int) -> tuple[Path,
     for entry in entries:
         if entry.link is not None:
             raise Rejection(Reason.INVALID_SUBMISSION, f"The index holds the symbolic link {entry.path!r}.")
-        if bench.task.python_only and trees.is_compiled(root, entry):
-            raise Rejection(Reason.INVALID_SUBMISSION, f"The index holds the compiled file {entry.path!r}.")
     return root, entries
 
 
@@ -114,9 +122,9 @@ def baseline(bench: Bench) -> Contestant:
     recipe = (
         {file: dataset.sha256[path] for file, path in files.items()},
         (options.models().get("backbone"), options.gpu_choice, min(options.build_cpus, len(usable_cpus()))),
-        bundled(bench.task.name, name).digest(bench.settings.cache),
+        bundled(bench.task.name, name).digest(),
         (bench.interpreter.digest, bench.settings.unenforced),
-        bundle.code_digest("tasks/build.py", "tasks/bench.py", "trees.py"),
+        bundle.code_digest("tasks/build.py", "tasks/bench.py", "trees.py", "sandbox/*.py"),
     )
     folder = bench.request.derived(name, recipe, lambda out: build_reference(bench, name, out))
     return Contestant(name, folder / "app", folder / "index")

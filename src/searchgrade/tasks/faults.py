@@ -1,15 +1,15 @@
-"""Whose fault it is when a call does not succeed."""
+"""The reason and the message for a call that did not succeed."""
 
 import signal
 from pathlib import PurePath
 
-from searchgrade.errors import GradingError, Reason, Rejection
+from searchgrade.errors import Reason, Rejection
 from searchgrade.sandbox.session import Sandbox
 from searchgrade.sandbox.spec import Call, Ending
 
 
 def fault_of(call: Call, sandbox: Sandbox, timeout_seconds: float, *, building: bool) -> Rejection | None:
-    """The submission's fault, if any. Raises if the host may be to blame."""
+    """Return what went wrong in a call, if anything."""
     if call.succeeded:
         return None
     script, spec = PurePath(call.command[0]).name, sandbox.spec
@@ -17,14 +17,6 @@ def fault_of(call: Call, sandbox: Sandbox, timeout_seconds: float, *, building: 
     match call.ending:
         case Ending.OUT_OF_MEMORY:
             return out_of_memory(sandbox, f"during {script}")
-        case Ending.TIMEOUT if sandbox.cpus < spec.cpus:
-            setting = "build_cpus" if building else "cpus"
-            raise GradingError(
-                f"{script} ran out of its {timeout_seconds:g} s on {sandbox.cpus} CPUs, where the "
-                "contract gives "
-                f"{spec.cpus}, so there is no measurement. Use a larger host, or set `{setting}` to "
-                f"{sandbox.cpus}."
-            )
         case Ending.TIMEOUT:
             reason = Reason.BUILD_TIMEOUT if building else Reason.TIMEOUT
             return Rejection(reason, f"{script} timed out after {timeout_seconds:g} s.")
@@ -52,5 +44,5 @@ def fault_of(call: Call, sandbox: Sandbox, timeout_seconds: float, *, building: 
 def out_of_memory(sandbox: Sandbox, when: str) -> Rejection:
     return Rejection(
         Reason.OUT_OF_MEMORY,
-        f"A process was killed {when} at the limit of {sandbox.spec.memory_bytes:,} bytes.",
+        f"A process was killed {when} at the limit of {sandbox.memory_bytes:,} bytes.",
     )

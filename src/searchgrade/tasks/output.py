@@ -86,9 +86,11 @@ def take_output(folder: Path, name: str, max_bytes: int, *, alone: bool) -> byte
             errno.ENXIO: "The output is not a regular file",
             errno.EACCES: "The output may not be read",
         }
-        if error.errno not in causes:
+        if error.errno in (errno.EMFILE, errno.ENFILE, errno.ENOMEM):  # the only ones that are ours
             raise
-        raise _invalid(causes[error.errno]) from error
+        raise _invalid(
+            causes.get(error.errno or 0, f"The output cannot be read ({error.strerror})")
+        ) from error
     return content
 
 

@@ -1,6 +1,5 @@
 """What a measuring job leaves in its folder: calls, logs and rankings."""
 
-import dataclasses
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -8,9 +7,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from searchgrade import tables
+from searchgrade import quality, tables
 from searchgrade.errors import Reason, Rejection
-from searchgrade.sandbox import pagecache
 from searchgrade.sandbox.host import describe_host
 from searchgrade.sandbox.spec import Call
 from searchgrade.tasks.output import Ranking
@@ -29,6 +27,8 @@ class Record:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         self.calls: list[dict[str, Any]] = []
+        self.runs: dict[tuple[str, int], quality.Run] = {}
+        """By role and round."""
         self.header: dict[str, Any] = {"host": describe_host()}
         (folder / "logs").mkdir()
 
@@ -37,9 +37,7 @@ class Record:
         for stream, content in (("stdout", call.stdout), ("stderr", call.stderr)):
             if content:
                 (self.folder / "logs" / f"{name}.{stream}").write_bytes(content)
-        measured = {
-            key: value for key, value in dataclasses.asdict(call).items() if key in tables.CALLS.names
-        }
+        measured = {key: value for key, value in vars(call).items() if key not in ("stdout", "stderr")}
         self.calls.append(measured | columns | {"name": name, "command": shlex.join(call.command)})
         return self.calls[-1]
 
@@ -57,15 +55,23 @@ class Record:
             "doc_id": [doc for ranking in rankings for doc in ranking.doc_ids],
             "score": [score for ranking in rankings for score in ranking.scores],
         }
-        path = self.folder / "rankings" / f"{role}-{round_number}.parquet"
-        tables.write_parts(path, tables.RANKINGS, [pa.table(columns, tables.RANKINGS)])
+        self.runs[role, round_number] = {ranking.query_id: ranking.doc_ids for ranking in rankings}
+        table = pa.table(columns, tables.RANKINGS)
+        tables.write_parts(self._rankings_file(role, round_number), tables.RANKINGS, [table])
 
-    def drop_from_page_cache(self, files: Sequence[Path], drop: bool) -> None:
-        """Notes how much stayed, because dropping can fail without a word."""
-        for file in files if drop else ():
-            pagecache.drop(file)
-        stayed = [pagecache.cached_bytes(file) for file in files]
-        self.header["corpus_cached_bytes"] = None if None in stayed else sum(filter(None, stayed))
+    def _rankings_file(self, role: str, round_number: int) -> Path:
+        return self.folder / "rankings" / f"{role}-{round_number}.parquet"
+
+    def forget(self, calls: Sequence[dict[str, Any]]) -> None:
+        """Remove these calls with their logs and rankings, because they are to be made again."""
+        names = {call["name"] for call in calls}
+        self.calls = [call for call in self.calls if call["name"] not in names]
+        for log in (self.folder / "logs").iterdir():
+            if log.stem in names:
+                log.unlink()
+        for role, round_number in self.runs.keys() & {(call["role"], call.get("round")) for call in calls}:
+            del self.runs[role, round_number]
+            self._rankings_file(role, round_number).unlink()
 
     def finish(self, table: str, schema: pa.Schema, rejection: Rejection | None) -> None:
         """The table is written last, so a folder that has it is complete."""

@@ -3,18 +3,17 @@
 from pathlib import Path
 
 import numpy as np
-import orjson
 
 from searchgrade.datasets import beir
 from searchgrade.datasets.jsonl import Records, read_json
 from searchgrade.datasets.labels import ground_truth, labels_of
-from searchgrade.datasets.layout import Checked, Located, Split
+from searchgrade.datasets.layout import Checked, Located, Split, among_by
 from searchgrade.datasets.models import LocalModel
 from searchgrade.datasets.request import Request
 from searchgrade.datasets.text import require
 from searchgrade.datasets.vectors import require_finite
 from searchgrade.errors import GradingError
-from searchgrade.portable.exclusion import Exclusions
+from searchgrade.portable.exclusion import Exclusions, normalise
 
 
 def read_exclusions(documents: Records) -> tuple[list[str], Exclusions]:
@@ -22,8 +21,8 @@ def read_exclusions(documents: Records) -> tuple[list[str], Exclusions]:
     return doc_ids, Exclusions(doc_ids, (record["text"] for _, record in documents))
 
 
-def _doc_vectors(path: Path, rows: int, spare: Path) -> tuple[Path, int]:
-    """The file as rows of float32, converted only if it is not that already, and their length."""
+def as_float32(path: Path, rows: int, spare: Path) -> tuple[Path, int]:
+    """Return the file as finite float32, converted only if it is not that already, and a row's length."""
     try:
         vectors = np.lib.format.open_memmap(path, mode="r")
     except (ValueError, EOFError) as error:
@@ -48,12 +47,11 @@ def _doc_vectors(path: Path, rows: int, spare: Path) -> tuple[Path, int]:
 def check(request: Request, located: Located, spare: Path) -> Checked:
     documents = beir.documents(located.corpus)
     doc_ids, exclusions = read_exclusions(documents)
-    given = located.doc_vectors or require(located.corpus, "doc.npy")
-    vectors, dimension = _doc_vectors(given, len(doc_ids), spare / "doc.npy")
+    vectors, dimension = as_float32(require(located.corpus, "doc.npy"), len(doc_ids), spare / "doc.npy")
     models = {role: LocalModel(request, role).files for role in ("backbone", "teacher")}
     if (width := read_json(models["teacher"]["config.json"]).get("hidden_size", dimension)) != dimension:
         raise GradingError(
-            f"{given} has {dimension} dimensions, but the teacher {request.options.teacher.model} "
+            f"doc.npy has {dimension} dimensions, but the teacher {request.options.teacher.model} "
             f"gives {width}. "
             "Set `alignment.teacher` to the model that made the vectors."
         )
@@ -64,17 +62,17 @@ def check(request: Request, located: Located, spare: Path) -> Checked:
         truth = ground_truth(require(folder, "ground_truth.jsonl"))
         labels = labels_of(truth)
         return Split(
-            {name: orjson.dumps({"query_id": name, "text": text}) for name, text in texts.items()},
+            {name: {"text": text} for name, text in texts.items()},
             labels,
             {
                 name: file.tidy_file(spare / name)
                 for name, file in (("queries.jsonl", queries), ("ground_truth.jsonl", truth))
             },
-            {
-                name: [doc_ids[row] for row in sorted(exclusions.rows(name, text))]
-                for name, text in texts.items()
-            },
         )
 
+    def excluded(query_id: str, content: dict[str, str]) -> list[str]:
+        return [doc_ids[row] for row in sorted(exclusions.rows(query_id, content["text"]))]
+
     files = {"doc.npy": vectors, "corpus.jsonl": documents.tidy_file(spare / "corpus.jsonl")}
-    return Checked(doc_ids, files, read_split, models)
+    among = among_by(lambda content: normalise(content["text"]))
+    return Checked(doc_ids, files, read_split, among, excluded, models)

@@ -1,6 +1,7 @@
 """The alignment task's data from each origin."""
 
-import dataclasses
+import functools
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -8,76 +9,117 @@ import numpy as np
 
 from searchgrade import bundle
 from searchgrade.datasets import beir
+from searchgrade.datasets.aliases import Aliases
 from searchgrade.datasets.alignment import docstrings
-from searchgrade.datasets.alignment.check import check, read_exclusions
-from searchgrade.datasets.jsonl import Records
+from searchgrade.datasets.alignment.check import as_float32, check, read_exclusions
+from searchgrade.datasets.alignment.generate import QueryMaker
+from searchgrade.datasets.jsonl import Records, key_of
 from searchgrade.datasets.layout import Layout, Located
 from searchgrade.datasets.models import LocalModel
 from searchgrade.datasets.request import Request
 from searchgrade.datasets.text import find
 from searchgrade.datasets.usable import counted
 from searchgrade.datasets.writers import write_jsonl
+from searchgrade.digests import file_digest
+from searchgrade.private import Key
 
 DOCUMENTS = {"demo": 1200, "full": 8674}
 
 
-def generated(request: Request) -> Located:
-    """`full` has as many documents as the official corpus, or as many as the packages give."""
-    count = DOCUMENTS[request.settings.dataset]
-    recipe = (
-        count,
-        [version(name) for name in docstrings.PACKAGES],
-        bundle.code_digest("datasets/alignment/docstrings.py"),
-    )
-    folder = request.derived("docstrings", recipe, lambda out: docstrings.write_beir(out, count))
-    located = imported(request, folder)
-    note = "The text is real: docstrings of the installed packages, each summary line a query for its body."
-    return dataclasses.replace(located, notes=[note, *located.notes])
+def _write_split(folder: Path, queries: Sequence[beir.Query]) -> None:
+    write_jsonl(folder / "queries.jsonl", ({"query_id": one.query_id, "text": one.text} for one in queries))
+    truth = ({"query_id": one.query_id, "relevant_doc_ids": one.relevant} for one in queries)
+    write_jsonl(folder / "ground_truth.jsonl", truth)
 
 
-def _encoded(request: Request, documents: Records, count: int) -> Path:
+def _encoded(request: Request, documents: Records) -> Path:
     teacher = LocalModel(request, "teacher")
 
     def encode(out: Path) -> None:
-        blocks = teacher.encode((record["text"] for _, record in documents), count, queries=False)
+        blocks = teacher.encode(
+            (record["text"] for _, record in documents), len(documents.ids), queries=False
+        )
         np.save(out / "doc.npy", np.vstack(list(blocks)))
 
-    return request.derived("encoded", (request.digest(documents.path), teacher.recipe), encode) / "doc.npy"
+    return request.derived("encoded", (file_digest(documents.path), teacher.recipe), encode) / "doc.npy"
+
+
+def _shuffled_corpus(request: Request, documents: Records, aliases: Aliases, vectors: Path) -> Path:
+    """Return a folder with the documents and their vectors under the aliases. Other fields are left out."""
+
+    def shuffle(out: Path) -> None:
+        usable, _ = as_float32(vectors, len(aliases.documents), out / "doc.npy")
+        np.save(out / "doc.npy", np.load(usable, mmap_mode="r")[aliases.source_rows])
+        records = documents.read_all()
+        lines = (
+            {key_of(records[name], *beir.DOC_ID_KEYS): alias}
+            | {field: records[name][field] for field in ("title", "text") if field in records[name]}
+            for name, alias in aliases.documents.items()
+        )
+        write_jsonl(out / "corpus.jsonl", lines)
+
+    recipe = (file_digest(documents.path), file_digest(vectors), bundle.data_code("alignment"))
+    return request.derived("shuffled", recipe, shuffle)
+
+
+def generated(request: Request) -> Located:
+    """`full` has as many documents as the official corpus, or as many as the packages give."""
+    count, options = DOCUMENTS[request.settings.dataset], request.options
+    sources = [version(name) for name in docstrings.PACKAGES]
+    recipe = (count, sources, bundle.code_digest("datasets/alignment/docstrings.py"))
+    documents = beir.documents(
+        request.derived("docstrings", recipe, lambda out: docstrings.write_corpus(out, count))
+    )
+    corpus = _shuffled_corpus(request, documents, beir.aliases_of(documents), _encoded(request, documents))
+
+    @functools.cache
+    def maker() -> QueryMaker:
+        texts = {name: record["text"] for name, record in beir.documents(corpus)}
+        return QueryMaker(texts, np.load(corpus / "doc.npy"))
+
+    public = request.derived(
+        "public",
+        (corpus.name, request.settings.seed, options.public_queries),
+        lambda out: _write_split(out, maker().queries(options.public_queries, request.public_key)),
+    )
+    hidden = request.hidden_split(
+        (corpus.name, options.queries),
+        lambda out, key: _write_split(out, maker().queries(options.queries, key)),
+    )
+    note = "The documents are docstrings of the installed packages, and the queries are generated keywords."
+    return Located(corpus, public, hidden, [note])
 
 
 def imported(request: Request, folder: Path) -> Located:
     documents = beir.documents(folder)
     doc_ids, exclusions = read_exclusions(documents)
     pool, notes = beir.labelled_queries(folder, documents.ids, request.settings.seed)
-    taken = {*doc_ids, *(query.query_id for query in pool)}
-    kept, renamed, barred = [], [], []
-    for query in pool:
-        name = query.query_id
-        # Where queries and documents are numbered apart, an equal id is chance, and must not bar the answer.
-        while query.query_id in query.relevant and name in taken:
-            name = f"query-{name}"
-        if {doc_ids[row] for row in exclusions.rows(name, query.text)}.issuperset(query.relevant):
-            barred.append(query.query_id)
-        else:
-            kept.append(dataclasses.replace(query, query_id=name))
-            renamed += [query.query_id] if name != query.query_id else []
-    notes += counted(renamed, "Queries given the prefix `query-` because a relevant document has their id")
+
+    def is_barred(query: beir.Query) -> bool:
+        own_id = "" if query.query_id in query.relevant else query.query_id  # see Aliases.query
+        return {doc_ids[row] for row in exclusions.rows(own_id, query.text)}.issuperset(query.relevant)
+
+    barred = dict.fromkeys(query.query_id for query in pool if is_barred(query))
     notes += counted(barred, "Queries left out because each relevant document has their own text")
-    public, hidden = beir.divide(kept, request)
+    pool = [query for query in pool if query.query_id not in barred]
+    public, aliases = beir.public_share(pool, request), beir.aliases_of(documents, own_id_is_excluded=True)
 
-    def write_splits(out: Path) -> None:
-        for name, queries in (("validation", public), ("hidden", hidden)):
-            write_jsonl(
-                out / name / "queries.jsonl", ({"query_id": q.query_id, "text": q.text} for q in queries)
-            )
-            truth = ({"query_id": q.query_id, "relevant_doc_ids": q.relevant} for q in queries)
-            write_jsonl(out / name / "ground_truth.jsonl", truth)
+    def write_public(out: Path) -> None:
+        _write_split(out, [query.under(aliases, request.public_key) for query in public])
 
-    splits = request.derived(
-        "splits", (beir.recipe(request, folder), bundle.data_code("alignment")), write_splits
+    def write_hidden(out: Path, key: Key) -> None:
+        candidates = beir.hidden_candidates(pool, (query.query_id for query in public), key)
+        _write_split(out, candidates[: request.options.queries])
+
+    vectors = find(folder, "doc.npy") or _encoded(request, documents)
+    recipe = (beir.recipe(request, folder), bundle.data_code("alignment"))
+    return Located(
+        _shuffled_corpus(request, documents, aliases, vectors),
+        request.derived("public", recipe, write_public),
+        request.hidden_split(recipe, write_hidden),
+        notes,
+        aliases,
     )
-    vectors = find(folder, "doc.npy") or _encoded(request, documents, len(doc_ids))
-    return Located(folder, splits / "validation", splits / "hidden", notes, vectors)
 
 
 LAYOUT = Layout(generated, imported, check)

@@ -1,7 +1,10 @@
 """Checks a dataset in the dense task's layout."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+
+import numpy as np
 
 from searchgrade.datasets.beir import QUERY_ID_KEYS
 from searchgrade.datasets.jsonl import Record, Records, field, read_json
@@ -14,6 +17,8 @@ from searchgrade.datasets.writers import write_json
 from searchgrade.errors import GradingError
 
 CONFIG = "vector_config.json"
+# A copy that went through float16 is still closer than this to its original.
+_SAME_COSINE = 1 - 1e-6
 
 
 @dataclass(frozen=True)
@@ -62,6 +67,16 @@ def _vectors(folder: Path, vectors_name: str, metadata_name: str, id_key: str, s
     )
 
 
+def _among(vectors: Sequence[bytes], others: Sequence[bytes]) -> list[bool]:
+    def directions(rows: Sequence[bytes]) -> np.ndarray:
+        matrix = np.array([np.frombuffer(row, "<f4") for row in rows], np.float64)
+        return matrix / np.maximum(np.linalg.norm(matrix, axis=1, keepdims=True), 1e-300)
+
+    known = directions(others)
+    blocks = np.array_split(directions(vectors), -(-len(vectors) // 256))
+    return [bool(best >= _SAME_COSINE) for block in blocks for best in (block @ known.T).max(axis=1)]
+
+
 def check(request: Request, located: Located, spare: Path) -> Checked:
     corpus = _vectors(located.corpus, "vectors.f32", "metadata.jsonl", "doc_id", spare)
     if len(corpus.ids) < 3:
@@ -83,4 +98,4 @@ def check(request: Request, located: Located, spare: Path) -> Checked:
         with files["query_vectors.f32"].open("rb") as file:
             return Split({name: file.read(4 * corpus.dimension) for name in queries.ids}, labels, files)
 
-    return Checked(corpus.ids, corpus.files, read_split)
+    return Checked(corpus.ids, corpus.files, read_split, _among)

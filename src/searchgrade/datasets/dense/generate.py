@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from searchgrade.datasets.dense import layout
 from searchgrade.errors import GradingError
+from searchgrade.private import Key
 
 ROWS_PER_TOPIC = 8
 TOPIC_SIZE_SPREAD = 1.0  # sigma of a log-normal: most topics are tiny, and a few are crowded
@@ -36,27 +37,21 @@ def generate_corpus(folder: Path, *, rows: int, dimension: int, seed: int) -> No
             f"Cannot generate {rows} x {dimension} vectors. Ask for at least {RELEVANT_RANK} x 2."
         )
     blocks = _Topics(rows, dimension, seed).draw(rows, DOCUMENT_FOCUS, _stream(seed, "documents"))
-    layout.write_corpus(folder, islice(_ids("d", seed, "documents"), rows), _with_progress(blocks, rows))
+    layout.write_corpus(folder, islice(_doc_ids(seed), rows), _with_progress(blocks, rows))
 
 
-def generate_splits(corpus_folder: Path, folder: Path, *, public: int, hidden: int, seed: int) -> None:
-    """Write folder/validation and folder/hidden, for a corpus that was generated with the same seed."""
-    if min(public, hidden) < 1:
-        raise GradingError(f"Cannot generate {public} public and {hidden} hidden queries. Ask for 1 or more.")
+def generate_split(corpus_folder: Path, folder: Path, *, queries: int, seed: int, key: Key) -> None:
+    """Write queries for a corpus that was generated with this seed. The key alone decides which."""
+    if queries < 1:
+        raise GradingError(f"Cannot generate {queries} queries. Ask for 1 or more.")
     topics = _Topics(*layout.corpus_shape(corpus_folder), seed)
-    splits = {"validation": slice(0, public), "hidden": slice(public, public + hidden)}
-    queries = np.concatenate(
-        [
-            block
-            for name, span in splits.items()
-            for block in topics.draw(span.stop - span.start, QUERY_FOCUS, _stream(seed, name))
-        ]
-    )
-    rows = layout.exact_top(corpus_folder, queries, RELEVANT_RANK)[:, -1]
+    # Each query has a stream of its own, so that it tells nothing of the next.
+    streams = (np.random.default_rng(key.number("query", number)) for number in range(queries))
+    vectors = np.concatenate([next(topics.draw(1, QUERY_FOCUS, stream)) for stream in streams])
+    rows = layout.exact_top(corpus_folder, vectors, RELEVANT_RANK)[:, -1]
     relevant = [[doc_id] for doc_id in layout.doc_ids_at(corpus_folder, rows.tolist())]
-    for name, span in splits.items():
-        query_ids = list(islice(_ids("q", seed, name), span.stop - span.start))
-        layout.write_split(folder / name, query_ids, queries[span], relevant[span])
+    query_ids = [f"q_{key.hex('id', number)[:32]}" for number in range(queries)]
+    layout.write_split(folder, query_ids, vectors, relevant)
 
 
 class _Topics:
@@ -121,13 +116,13 @@ def _stream(seed: int, purpose: str) -> np.random.Generator:
     return np.random.default_rng(int.from_bytes(_key(seed, purpose)))
 
 
-def _ids(prefix: str, seed: int, purpose: str) -> Iterator[str]:
+def _doc_ids(seed: int) -> Iterator[str]:
     """Endless opaque ids of 24 to 42 hex digits, which makes lines as long as the official ones."""
-    digest = _key(seed, f"{purpose}/ids")
+    digest = _key(seed, "documents/ids")
     key = digest
     while True:
         digest = hashlib.blake2s(key + digest).digest()
-        yield f"{prefix}_{digest.hex()[: 24 + digest[-1] % 19]}"
+        yield f"d_{digest.hex()[: 24 + digest[-1] % 19]}"
 
 
 def _with_progress(blocks: Iterator[np.ndarray], rows: int) -> Iterator[np.ndarray]:

@@ -1,5 +1,6 @@
 """Writers of the dense task's files, and the exact search that labels its queries."""
 
+import os
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
@@ -48,6 +49,18 @@ def doc_ids_at(folder: Path, rows: Sequence[int]) -> list[str]:
     with (folder / "metadata.jsonl").open("rb") as file:
         found = {row: orjson.loads(line)["doc_id"] for row, line in enumerate(file) if row in wanted}
     return [found[row] for row in rows]
+
+
+def rows_at(folder: Path, rows: Sequence[int]) -> Iterator[np.ndarray]:
+    """Yield the vectors of these rows in blocks, without holding the corpus in memory."""
+    _, dimension = corpus_shape(folder)
+    row_bytes, step = dimension * FLOAT32.itemsize, max(1, BLOCK_VALUES // dimension)
+    with (folder / "vectors.f32").open("rb") as file:
+        for start in range(0, len(rows), step):
+            parts = (
+                os.pread(file.fileno(), row_bytes, row * row_bytes) for row in rows[start : start + step]
+            )
+            yield np.frombuffer(b"".join(parts), FLOAT32).reshape(-1, dimension)
 
 
 def exact_top(corpus_folder: Path, queries: np.ndarray, k: int) -> np.ndarray:

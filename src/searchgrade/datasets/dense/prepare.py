@@ -1,18 +1,24 @@
 """The dense task's data from each origin."""
 
+import functools
+from collections.abc import Sequence
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from searchgrade import bundle
 from searchgrade.datasets import beir
+from searchgrade.datasets.aliases import Aliases
 from searchgrade.datasets.dense import generate, layout
 from searchgrade.datasets.dense.check import check
-from searchgrade.datasets.jsonl import read_json
+from searchgrade.datasets.jsonl import Records, read_json
 from searchgrade.datasets.layout import Layout, Located
 from searchgrade.datasets.models import LocalModel
 from searchgrade.datasets.request import Request
 from searchgrade.datasets.writers import write_json
+from searchgrade.digests import file_digest
+from searchgrade.private import Key
 
 ROWS = {"demo": 200_000, "full": 1_500_000}
 TOP_K = 3
@@ -22,56 +28,81 @@ _BLOCK_QUERIES = 2048
 def generated(request: Request) -> Located:
     options, seed = request.options, request.settings.seed
     shape = {"rows": options.documents or ROWS[request.settings.dataset], "dimension": options.dimension}
-    sizes = {"public": options.public_queries, "hidden": options.queries}
     recipe = (shape, seed, bundle.code_digest("datasets/dense/generate.py", "datasets/dense/layout.py"))
     corpus = request.derived("corpus", recipe, lambda out: generate.generate_corpus(out, **shape, seed=seed))
-    splits = request.derived(
-        "splits", (recipe, sizes), lambda out: generate.generate_splits(corpus, out, **sizes, seed=seed)
+    write = functools.partial(generate.generate_split, corpus, seed=seed)
+    public = request.derived(
+        "public",
+        (recipe, options.public_queries, request.public_key.digest),
+        lambda out: write(out, queries=options.public_queries, key=request.public_key),
     )
-    return Located(corpus, splits / "validation", splits / "hidden")
+    hidden = request.hidden_split(
+        (recipe, options.queries), lambda out, key: write(out, queries=options.queries, key=key)
+    )
+    return Located(corpus, public, hidden)
+
+
+def _shuffled_corpus(request: Request, documents: Records, aliases: Aliases, model: LocalModel) -> Path:
+    """Encode the documents once, in the user's order, and return a copy in the order of the aliases."""
+
+    def encode(out: Path) -> None:
+        texts = (beir.titled(record) for _, record in documents)
+        layout.write_corpus(out, list(documents.ids), model.encode(texts, len(documents.ids), queries=False))
+
+    def shuffle(out: Path) -> None:
+        encoded = request.derived("encoded", recipe, encode)
+        layout.write_corpus(out, aliases.documents.values(), layout.rows_at(encoded, aliases.source_rows))
+
+    writers = bundle.code_digest("datasets/beir.py", "datasets/dense/layout.py")
+    recipe = (file_digest(documents.path), model.recipe, writers)
+    return request.derived("shuffled", (recipe, bundle.code_digest("datasets/aliases.py")), shuffle)
+
+
+def _write_split(folder: Path, split: Sequence[tuple[beir.Query, np.ndarray]]) -> None:
+    queries, vectors = zip(*split, strict=True)
+    ids, texts = [query.query_id for query in queries], [query.text for query in queries]
+    layout.write_split(folder, ids, np.vstack(vectors), [query.relevant for query in queries], texts)
 
 
 def imported(request: Request, folder: Path) -> Located:
-    model, documents = LocalModel(request, "encoder"), beir.documents(folder)
-    doc_ids = documents.read_ids()
-
-    def encode_corpus(out: Path) -> None:
-        texts = (beir.titled(record) for _, record in documents)
-        layout.write_corpus(out, doc_ids, model.encode(texts, len(doc_ids), queries=False))
-
-    def select_queries(out: Path) -> None:
-        wanted = request.options.queries + request.options.public_queries
-        kept: list[tuple[beir.Query, np.ndarray]] = []
-        considered = 0
-        while len(kept) < wanted and (block := pool[considered : considered + _BLOCK_QUERIES]):
-            vectors = np.vstack(list(model.encode((query.text for query in block), len(block), queries=True)))
-            for query, vector, rows in zip(
-                block, vectors, layout.exact_top(corpus, vectors, TOP_K), strict=True
-            ):
-                if {doc_ids[row] for row in rows} & set(query.relevant):
-                    kept.append((query, vector))
-            considered += len(block)
-        note = (
-            f"Kept {len(kept):,} of the {considered:,} queries tried ({len(pool):,} in all): those with a "
-            f"relevant document in their exact top {TOP_K}."
-        )
-        for name, split in zip(("validation", "hidden"), beir.divide(kept, request), strict=True):
-            queries = [query for query, _ in split]
-            ids, texts = [query.query_id for query in queries], [query.text for query in queries]
-            relevant = [query.relevant for query in queries]
-            layout.write_split(out / name, ids, np.vstack([vector for _, vector in split]), relevant, texts)
-        write_json(out / "notes.json", {"notes": [note]})
-
+    model, documents, options = LocalModel(request, "encoder"), beir.documents(folder), request.options
+    aliases = beir.aliases_of(documents)
     # The queries come first, so that a bad line in them is not found only after an hour of encoding.
     pool, notes = beir.labelled_queries(folder, documents.ids, request.settings.seed)
-    writers = bundle.code_digest("datasets/beir.py", "datasets/dense/layout.py")
-    corpus = request.derived(
-        "encoded", (request.digest(documents.path), model.recipe, writers), encode_corpus
-    )
+    corpus, doc_ids = _shuffled_corpus(request, documents, aliases, model), list(aliases.documents)
+
+    def found_exactly(candidates: list[beir.Query], wanted: int) -> tuple[list[Any], int]:
+        """Return the queries with a relevant document in their exact top, and how many were tried."""
+        kept: list[tuple[beir.Query, np.ndarray]] = []
+        tried, step = 0, min(_BLOCK_QUERIES, max(256, 2 * wanted))
+        while len(kept) < wanted and (block := candidates[tried : tried + step]):
+            vectors = np.vstack(list(model.encode((query.text for query in block), len(block), queries=True)))
+            best = layout.exact_top(corpus, vectors, TOP_K)
+            for query, vector, rows in zip(block, vectors, best, strict=True):
+                if {doc_ids[row] for row in rows} & set(query.relevant):
+                    kept.append((query, vector))
+            tried += len(block)
+        return kept, tried
+
+    def write_public(out: Path) -> None:
+        kept, tried = found_exactly(pool, options.queries + options.public_queries)
+        public = beir.public_share(kept, request)
+        _write_split(out, [(query.under(aliases, request.public_key), vector) for query, vector in public])
+        note = (
+            f"Kept {len(kept):,} of the {tried:,} queries tried ({len(pool):,} in all): those with a "
+            f"relevant document in their exact top {TOP_K}."
+        )
+        write_json(out / "import.json", {"note": note, "public": [query.query_id for query, _ in public]})
+
+    def write_hidden(out: Path, key: Key) -> None:
+        kept, _ = found_exactly(beir.hidden_candidates(pool, found["public"], key), options.queries)
+        _write_split(out, kept[: options.queries])
+
     recipe = (beir.recipe(request, folder), model.recipe, bundle.data_code("dense"))
-    splits = request.derived("splits", recipe, select_queries)
+    public = request.derived("public", recipe, write_public)
+    found = read_json(public / "import.json")
     return Located(
-        corpus, splits / "validation", splits / "hidden", notes + read_json(splits / "notes.json")["notes"]
+        corpus, public, request.hidden_split(recipe, write_hidden), [*notes, found["note"]], aliases
     )
 
 

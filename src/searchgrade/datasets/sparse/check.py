@@ -3,11 +3,9 @@
 from collections import Counter
 from pathlib import Path
 
-import orjson
-
 from searchgrade.datasets.jsonl import Record, Records, field, read_json
 from searchgrade.datasets.labels import QRELS_SUFFIXES, read_qrels, write_qrels
-from searchgrade.datasets.layout import Checked, Located, Split
+from searchgrade.datasets.layout import Checked, Located, Split, among_by
 from searchgrade.datasets.request import Request
 from searchgrade.datasets.text import find, require
 from searchgrade.datasets.writers import write_json
@@ -38,7 +36,7 @@ def _stats(corpus: Records, public: Path) -> Record:
 
 def _read_split(folder: Path, spare: Path) -> Split:
     queries = Records(require(folder, "queries.jsonl"), ("query_id",), _with_terms)
-    contents = {name: orjson.dumps({"query_id": name, "terms": record["terms"]}) for name, record in queries}
+    contents = {name: {"terms": record["terms"]} for name, record in queries}
     labels = read_qrels(require(folder, *(f"qrels{suffix}" for suffix in QRELS_SUFFIXES)))
     write_qrels(spare / "qrels.tsv", labels)
     files = {"queries.jsonl": queries.tidy_file(spare / "queries.jsonl"), "qrels.tsv": spare / "qrels.tsv"}
@@ -53,8 +51,10 @@ def check(request: Request, located: Located, spare: Path) -> Checked:
         "corpus.jsonl": corpus.tidy_file(spare / "corpus.jsonl"),
         "validation/stats.json": spare / "stats.json",
     }
+    answered = []
     if path := find(located.public, "reference_top100.jsonl"):
         reference = Records(path, ("query_id",))
-        reference.read_ids()
+        answered = reference.read_ids()
         files["validation/reference_top100.jsonl"] = reference.tidy_file(spare / "reference_top100.jsonl")
-    return Checked(doc_ids, files, _read_split)
+    among = among_by(lambda content: frozenset(content["terms"]))
+    return Checked(doc_ids, files, _read_split, among, answered=frozenset(answered))

@@ -12,7 +12,7 @@ import scipy.sparse
 from tqdm import tqdm
 
 from searchgrade.datasets.labels import write_qrels
-from searchgrade.datasets.sparse.selection import Query, Selection, select
+from searchgrade.datasets.sparse.selection import Query
 from searchgrade.datasets.writers import write_json, write_jsonl
 
 DEPTH = 100
@@ -86,36 +86,14 @@ class ExactSearch:
         return [doc_id for _, doc_id in ranked[:DEPTH]]
 
 
-def write_layout(
-    folder: Path,
-    corpus: Corpus,
-    candidates: Iterable[Query],
-    *,
-    public: int,
-    hidden: int,
-    ndcg_gate: float,
-    recall_gate: float,
-) -> Selection:
-    """Writes `corpus.jsonl`, `validation/` and `hidden/`, with queries on which the starter passes the gates.
-
-    `candidates` must be finite and in random order; they are read only as far as needed. `public` and
-    `hidden` are the numbers of queries wanted. A small pool gives fewer, and the result says how many
-    were considered and kept. Raises GradingError, before writing anything, if a split would be empty.
-    """
-    search = ExactSearch(corpus)
-    selection = select(
-        candidates, search, public=public, hidden=hidden, ndcg_gate=ndcg_gate, recall_gate=recall_gate
-    )
+def write_corpus(folder: Path, corpus: Corpus, search: ExactSearch) -> None:
+    """Write `corpus.jsonl` and `validation/stats.json`."""
     term_stats = [{"term_id": name, "df": int(search.df[term])} for name, term in search.numbers.items()]
-    del search
     write_jsonl(folder / "corpus.jsonl", _documents(corpus))
-    _write_split(folder / "validation", selection.public)
-    _write_split(folder / "hidden", selection.hidden)
     write_json(
         folder / "validation" / "stats.json",
         {"document_count": len(corpus.doc_ids), "term_stats": term_stats},
     )
-    return selection
 
 
 def _documents(corpus: Corpus) -> Iterator[dict[str, Any]]:
@@ -125,7 +103,7 @@ def _documents(corpus: Corpus) -> Iterator[dict[str, Any]]:
         yield {"doc_id": doc_id, "terms": names.take(corpus.terms[start:end]).tolist()}
 
 
-def _write_split(folder: Path, queries: Sequence[Query]) -> None:
+def write_split(folder: Path, queries: Sequence[Query]) -> None:
     write_jsonl(
         folder / "queries.jsonl",
         ({"query_id": query.query_id, "terms": list(dict.fromkeys(query.terms))} for query in queries),

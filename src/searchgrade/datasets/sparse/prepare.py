@@ -1,21 +1,25 @@
 """The sparse task's data from each origin."""
 
-from collections.abc import Iterator
+import functools
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import regex
 
 from searchgrade import bundle
 from searchgrade.datasets import beir
+from searchgrade.datasets.aliases import Aliases
 from searchgrade.datasets.jsonl import read_json
-from searchgrade.datasets.layout import Layout, Located, in_one_folder
+from searchgrade.datasets.layout import Layout, Located
 from searchgrade.datasets.request import Request
 from searchgrade.datasets.sparse.check import check
-from searchgrade.datasets.sparse.generate import generate
-from searchgrade.datasets.sparse.layout import Corpus, write_layout
-from searchgrade.datasets.sparse.selection import Query
+from searchgrade.datasets.sparse.generate import Generator
+from searchgrade.datasets.sparse.layout import Corpus, ExactSearch, write_corpus, write_split
+from searchgrade.datasets.sparse.selection import Query, Selection, select
 from searchgrade.datasets.writers import write_json
 from searchgrade.portable.exclusion import normalise
+from searchgrade.private import Key
 from searchgrade.settings import defaults
 
 DOCUMENTS = {"demo": 200_000, "full": 1_000_000}
@@ -29,55 +33,83 @@ def terms_of(text: str) -> list[str]:
 
 
 def generated(request: Request) -> Located:
-    options = request.options
-    arguments = {
-        "documents": options.documents or DOCUMENTS[request.settings.dataset],
-        "public": options.public_queries,
-        "hidden": options.queries,
-        "seed": request.settings.seed,
-    }
-    code = bundle.data_code("sparse")
-    return in_one_folder(request.derived("corpus", (arguments, code), lambda out: generate(out, **arguments)))
+    options, seed = request.options, request.settings.seed
+    documents = options.documents or DOCUMENTS[request.settings.dataset]
+    generator = functools.cache(lambda: Generator(documents, seed))
+
+    def write_public(out: Path) -> None:
+        generator().write_corpus(out)
+        generator().write_split(out / "validation", options.public_queries, request.public_key)
+
+    recipe = (documents, seed, bundle.data_code("sparse"))
+    corpus = request.derived("corpus", (recipe, options.public_queries), write_public)
+    hidden = request.hidden_split(
+        (recipe, options.queries), lambda out, key: generator().write_split(out, options.queries, key)
+    )
+    return Located(corpus, corpus / "validation", hidden)
 
 
-def _convert(request: Request, folder: Path, out: Path) -> None:
-    documents = beir.documents(folder)
+def imported(request: Request, folder: Path) -> Located:
+    documents, options = beir.documents(folder), request.options
     documents.read_ids()
     pool, notes = beir.labelled_queries(folder, documents.ids, request.settings.seed)
     query_texts = {normalise(query.text) for query in pool}
     labelled = {doc for query in pool for doc in query.grades}
 
-    def term_sets() -> Iterator[tuple[str, list[str]]]:
+    def texts() -> Iterator[tuple[str, str]]:
         for name, record in documents:
             # This task has no exclusion rule, so a copy of a query would always take its first place.
             if name in labelled or normalise(record["text"]) not in query_texts:
-                yield name, terms_of(beir.titled(record))
+                yield name, beir.titled(record)
 
-    corpus = Corpus.from_terms(term_sets())
-    if copies := len(documents.ids) - len(corpus.doc_ids):
+    aliases = Aliases.of(texts())
+    if copies := len(documents.ids) - len(aliases.documents):
         notes.append(f"{copies:,} unlabelled documents are copies of queries, and are left out.")
-    contract = defaults()["sparse"]  # not the configured gates, whose change must leave the data as it is
-    selection = write_layout(
-        out,
-        corpus,
-        (Query(query.query_id, terms_of(query.text), query.grades) for query in pool),
-        public=request.options.public_queries,
-        hidden=request.options.queries,
-        ndcg_gate=contract["min_ndcg_at_10"],
-        recall_gate=contract["min_recall_at_100"],
-    )
-    notes.append(
-        f"Kept {selection.kept:,} of the {selection.considered:,} queries tried ({len(pool):,} in "
-        "all), so that "
-        "the starter passes the gates."
-    )
-    write_json(out / "notes.json", {"notes": notes})
 
+    @functools.cache
+    def indexed() -> tuple[Corpus, ExactSearch]:
+        # Terms are numbered as they first come, so they too must come in the order that submissions see.
+        by_id = dict(texts())
+        corpus = Corpus.from_terms(
+            (alias, terms_of(by_id[name])) for name, alias in aliases.documents.items()
+        )
+        return corpus, ExactSearch(corpus)
 
-def imported(request: Request, folder: Path) -> Located:
+    def select_from(candidates: Iterable[beir.Query], public: int) -> Selection:
+        contract = defaults()["sparse"]  # not the configured gates, whose change must leave the data as it is
+        return select(
+            (Query(one.query_id, terms_of(one.text), aliases.grades(one.grades)) for one in candidates),
+            indexed()[1],
+            public=public,
+            hidden=options.queries,
+            ndcg_gate=contract["min_ndcg_at_10"],
+            recall_gate=contract["min_recall_at_100"],
+        )
+
+    def write_public(out: Path) -> None:
+        selection = select_from(pool, options.public_queries)
+        write_corpus(out, *indexed())
+        renamed = [
+            replace(query, query_id=aliases.query(query.query_id, {}, request.public_key))
+            for query in selection.public
+        ]
+        write_split(out / "validation", renamed)
+        note = (
+            f"Kept {selection.kept:,} of the {selection.considered:,} queries tried ({len(pool):,} in all), "
+            "so that the starter passes the gates."
+        )
+        write_json(out / "import.json", {"note": note, "public": [one.query_id for one in selection.public]})
+
+    def write_hidden(out: Path, key: Key) -> None:
+        chosen = select_from(beir.hidden_candidates(pool, found["public"], key), 0).hidden
+        grades = {query.query_id: query.grades for query in pool}
+        write_split(out, [replace(query, grades=grades[query.query_id]) for query in chosen])
+
     recipe = (beir.recipe(request, folder), bundle.data_code("sparse"))
-    converted = request.derived("terms", recipe, lambda out: _convert(request, folder, out))
-    return in_one_folder(converted, read_json(converted / "notes.json")["notes"])
+    corpus = request.derived("terms", recipe, write_public)
+    found = read_json(corpus / "import.json")
+    hidden = request.hidden_split(recipe, write_hidden)
+    return Located(corpus, corpus / "validation", hidden, [*notes, found["note"]], aliases)
 
 
 LAYOUT = Layout(generated, imported, check)

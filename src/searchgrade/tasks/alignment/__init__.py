@@ -11,6 +11,7 @@ TASK = Task(
     rules="The given backbone, or a model tuned from it, must encode each query and affect the ranking. The "
     "given document vectors must be searched as they are, and a re-encoded corpus may not take their place. "
     "Lexical features, and training on the corpus and the public split, are allowed. The teacher is not.",
+    bundled=("ridge", "teacher", "tuned"),
     build_is_optional=True,
     baseline="ridge",
     references=("ridge", "teacher"),

@@ -7,12 +7,11 @@ from typing import Any
 
 from searchgrade.datasets.request import Origin, Request
 from searchgrade.errors import Reason, Rejection
-from searchgrade.sandbox.host import timing_lock
 from searchgrade.submissions import bundled
 from searchgrade.tasks import DATA
 from searchgrade.tasks.batch import (
     Batch,
-    alternating,
+    in_turn,
     read_into_page_cache,
     regenerated_baseline,
     replay_call,
@@ -21,6 +20,7 @@ from searchgrade.tasks.bench import Bench, Contestant
 from searchgrade.tasks.build import baseline
 from searchgrade.tasks.output import Contract, Ties
 from searchgrade.tasks.record import Record
+from searchgrade.tasks.retiming import time_rounds
 
 CONTRACT = Contract(fewest=1, most=1, ties=Ties.CORPUS_ORDER)
 PUBLISHED_PUBLIC_ACCURACY = 0.54
@@ -36,20 +36,25 @@ def measure(bench: Bench, candidate: Contestant, record: Record) -> None:
     ridge, batch, rounds = baseline(bench), _batch(bench, record), bench.options().rounds
     teacher = Contestant("teacher", record.folder / "teacher", model="teacher")
     bundled("alignment", "teacher").copy_to(teacher.app)
-    # One round alone would never show whether two runs agree.
-    repeat = [(UNTIMED, candidate)] if rounds == 1 else []
-    first_output = None
-    with timing_lock():
-        read_into_page_cache(
-            [Path(path) for files in bench.dataset.models.values() for path in files.values()]
-        )
-        batch.run(ridge, UNTIMED)
-        for number, contestant in [*alternating(teacher, candidate, rounds), *repeat]:
-            output = batch.run(contestant, number)
-            if contestant is candidate and output != (first_output := first_output or output):
+    outputs = set()
+
+    def run(number: int) -> None:
+        if number == 1:
+            models = bench.dataset.models.values()
+            read_into_page_cache([Path(path) for files in models for path in files.values()])
+            batch.run(ridge, UNTIMED)
+        turns = [(contestant, number) for contestant in in_turn(teacher, candidate, number)]
+        # One round alone would never show whether two runs agree.
+        for contestant, counts_in in turns + ([(candidate, UNTIMED)] if rounds == 1 else []):
+            output = batch.run(contestant, counts_in)
+            if contestant is candidate:
+                outputs.add(output)
+            if len(outputs) > 1:
                 fault = Rejection(Reason.NONDETERMINISTIC, "The outputs of two fresh runs differ.")
                 record.blame(record.calls[-1], fault)
                 raise fault
+
+    time_rounds(bench, record, range(1, rounds + 1), run)
 
 
 replay = partial(replay_call, _batch)

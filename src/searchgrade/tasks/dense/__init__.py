@@ -13,5 +13,6 @@ TASK = Task(
     headline=("accuracy", "p95_seconds"),
     rules="It must search the given vectors for each query. It may keep a service running between calls, "
     "compile programs, and read the corpus at query time.",
+    bundled=("exact", "faiss-stock", "tuned"),
     serves=True,
 )

@@ -14,9 +14,16 @@ def p95(seconds: Sequence[float], cap_seconds: float) -> float:
     return min(sorted(seconds)[-(-95 * len(seconds) // 100) - 1], cap_seconds)
 
 
-def median_round(p95_by_round: Mapping[int, float]) -> int:
-    """Ties go by round number. Of an even count, the slower of the middle two is taken."""
-    return sorted(p95_by_round, key=lambda number: (p95_by_round[number], number))[len(p95_by_round) // 2]
+def median_round(scores: Mapping[int, Score]) -> int:
+    """Return the round with the median reward, which of an even count is the lower middle one.
+
+    Among equal rewards the slower round counts as the worse. So spoiling a round can never help.
+    """
+
+    def standing(number: int) -> tuple[float, float, int]:
+        return scores[number].reward, -scores[number].metrics["p95_seconds"], -number
+
+    return sorted(scores, key=standing)[(len(scores) - 1) // 2]
 
 
 def reward(accuracy: float, p95_seconds: float, options: DenseSettings, detail: str = "") -> Score:
@@ -34,16 +41,18 @@ def _losses(calls: Sequence[Mapping[str, Any]], accuracy: float) -> str:
 
 
 def score(measured: Measured, options: DenseSettings) -> Score:
-    rounds = measured.calls
-    p95s = {
-        number: p95([call["seconds"] for call in calls], options.timeout_seconds)
-        for number, calls in rounds.items()
+    accuracies = measured.by_round(CANDIDATE, "accuracy")
+    scores = {
+        number: reward(
+            accuracies[number], p95([call["seconds"] for call in calls], options.timeout_seconds), options
+        )
+        for number, calls in measured.calls.items()
         if len(calls) == measured.queries
     }
-    if not p95s:
+    if not scores:
         return Score()
-    chosen = median_round(p95s)
-    accuracy = measured.by_round(CANDIDATE, "accuracy")[chosen]
-    result = reward(accuracy, p95s[chosen], options, _losses(rounds[chosen], accuracy))
-    result.metrics.update(cold_start_seconds=rounds[chosen][0]["seconds"], scored_round=chosen)
+    chosen = median_round(scores)
+    calls, accuracy = measured.calls[chosen], accuracies[chosen]
+    result = reward(accuracy, scores[chosen].metrics["p95_seconds"], options, _losses(calls, accuracy))
+    result.metrics.update(cold_start_seconds=calls[0]["seconds"], scored_round=chosen)
     return result

@@ -10,6 +10,7 @@ TASK = Task(
     headline=("ndcg_at_10", "speedup"),
     rules="It must be Python source in one process with one thread, behind a thin shell launcher at most. "
     "Installed packages such as NumPy are allowed. It may not compile code or load machine code of its own.",
+    bundled=("starter", "tuned"),
     baseline="starter",
     references=("starter",),
     python_only=True,

@@ -2,10 +2,9 @@
 
 from functools import partial
 
-from searchgrade.sandbox.host import timing_lock
 from searchgrade.tasks.batch import (
     Batch,
-    alternating,
+    in_turn,
     read_into_page_cache,
     regenerated_baseline,
     replay_call,
@@ -14,6 +13,7 @@ from searchgrade.tasks.bench import Bench, Contestant
 from searchgrade.tasks.build import baseline
 from searchgrade.tasks.output import Contract, Ties
 from searchgrade.tasks.record import Record
+from searchgrade.tasks.retiming import time_rounds
 
 CONTRACT = Contract(fewest=0, most=100, ties=Ties.ASCENDING_ID, tie_tolerance=1e-12)
 
@@ -24,10 +24,14 @@ def _batch(bench: Bench, record: Record) -> Batch:
 
 def measure(bench: Bench, candidate: Contestant, record: Record) -> None:
     starter, batch = baseline(bench), _batch(bench, record)
-    with timing_lock():
-        read_into_page_cache([contestant.index for contestant in (starter, candidate) if contestant.index])
-        for number, contestant in alternating(starter, candidate, bench.options().rounds):
+
+    def run(number: int) -> None:
+        if number == 1:
+            read_into_page_cache([one.index for one in (starter, candidate) if one.index])
+        for contestant in in_turn(starter, candidate, number):
             batch.run(contestant, number)
+
+    time_rounds(bench, record, range(1, bench.options().rounds + 1), run)
 
 
 replay = partial(replay_call, _batch)

@@ -1,0 +1,1 @@
+"""The integrity gate: a verdict from a file, or from a model behind an OpenAI-compatible endpoint."""
