@@ -1,10 +1,13 @@
 # Times as the Search-SWE benchmark does. Use it with --configfile config/benchmark.yaml.
 dense:
   page_cache: keep
+  loaded_pages: keep
   disturbance: keep
   rounds: 1
 sparse:
+  loaded_pages: keep
   disturbance: keep
 alignment:
+  loaded_pages: keep
   disturbance: keep
   rounds: 1

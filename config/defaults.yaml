@@ -39,6 +39,7 @@ dense:
   cpus: 1
   timeout_seconds: 0.5
   page_cache: drop
+  loaded_pages: evict
   disturbance: retime
   rounds: 5
   min_accuracy: 0.95
@@ -58,6 +59,7 @@ sparse:
   starter_build_timeout_seconds: 1800
   cpus: 1
   timeout_seconds: 900
+  loaded_pages: evict
   disturbance: retime
   rounds: 5
   min_ndcg_at_10: 0.89
@@ -83,6 +85,7 @@ alignment:
   build_timeout_seconds: 14400
   cpus: 8
   timeout_seconds: 1800
+  loaded_pages: evict
   disturbance: retime
   rounds: 5
   max_runtime_ratio: 0.60

@@ -30,3 +30,11 @@ def grader(tmp_path, cache):
     from harness import Grader
 
     return Grader(tmp_path, cache)
+
+
+@pytest.fixture(scope="session")
+def models(tmp_path_factory):
+    import tiny_models
+
+    folder = tmp_path_factory.mktemp("models")
+    return {"backbone": tiny_models.bert(folder / "small"), "teacher": tiny_models.bert(folder / "large", 1)}

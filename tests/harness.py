@@ -2,11 +2,14 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
+import tempfile
+from contextlib import nullcontext
 from pathlib import Path
 
-from searchgrade import bundle
+from searchgrade import bundle, quality, tables
 from searchgrade.datasets.dense import generate as dense
 from searchgrade.datasets.sparse.generate import Generator
 from searchgrade.pipeline import start, steps
@@ -14,8 +17,14 @@ from searchgrade.pipeline.grading import gradings_for
 from searchgrade.pipeline.metrics import compute_metrics
 from searchgrade.pipeline.reward import finalize_reward
 from searchgrade.private import Key
+from searchgrade.sandbox.interpreter import describe
+from searchgrade.sandbox.session import open_sandbox
+from searchgrade.sandbox.spec import Policy, Spec
 from searchgrade.settings import Settings
+from searchgrade.tasks.record import Record
 
+MIB = 1 << 20
+PATIENCE = 300
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 # The times are generous so that a busy host changes no test's outcome.
 TINY = {
@@ -85,12 +94,36 @@ def write_beir(folder, documents=40):
     return folder
 
 
+def box(policy=None, **changes):
+    limits = {"memory_bytes": 96 * MIB, "cpus": 1, "max_processes": 32, "log_bytes": MIB}
+    return open_sandbox(
+        Spec(policy or Policy(describe()), **limits | {"tmpfs_bytes": {"/task/index": 4 * MIB}} | changes)
+    )
+
+
+def sh(sandbox, script, timeout=PATIENCE, **options):
+    return sandbox.call(["sh", "-c", script], timeout, **options)
+
+
+def python(sandbox, code):
+    return sandbox.call(["python", "-S", "-c", code], PATIENCE)
+
+
 class Grader:
     def __init__(self, folder, cache):
         self.folder, self.results, self.cache = folder, folder / "results", cache
+        self.around_step = nullcontext
 
     def submission(self, name="app", **parts):
         return write_submission(self.folder / name, **parts)
+
+    def cheat(self, name, build=None):
+        """A submission that runs a script of cheats/, and perhaps builds with another."""
+        run, build = (
+            script and f'exec python "$(dirname "$0")/{script}.py" "$@"' for script in (name, build)
+        )
+        app = self.submission(name, answer=run, build=build or "")
+        return shutil.copytree(Path(__file__).with_name("cheats"), app, dirs_exist_ok=True)
 
     def config(self, task, submission, options=None, /, **settings):
         base = {"submission": submission, "results": self.results, "cache": self.cache}
@@ -108,23 +141,46 @@ class Grader:
         steps.verify_assets(grading)
         return steps.bench_for(grading)
 
-    def grade(self, task, submission, options=None, **settings):
-        """The same steps as the workflow's, without its second of start-up for each."""
+    def _step(self, name, function, *arguments):
+        with self.around_step(name):
+            function(self.last, *arguments)
+
+    def _build(self, task, submission, options, settings):
         grading = self.last = self.grading(task, submission, options, **settings)
         start.require_named_things([grading])
         start.make_way([grading])
-        steps.verify_assets(grading)
-        steps.freeze_submission(grading)
+        self._step("data", steps.verify_assets)
+        self._step("freeze", steps.freeze_submission)
+        self._step("build", steps.build_index)
+        return grading
+
+    def grade(self, task, submission, options=None, **settings):
+        """The same steps as the workflow's, without its second of start-up for each."""
+        grading = self._build(task, submission, options, settings)
         if grading.task.baseline:
-            steps.build_baseline(grading)
-        steps.build_index(grading)
-        for number in range(1, len(grading.measurements) + 1):
-            steps.query_rounds(grading, number if grading.task.serves else None)
-        compute_metrics(grading)
+            self._step("baseline", steps.build_baseline)
+            self._step("rounds", steps.query_rounds)
+        for number in range(1, len(grading.measurements) + 1) if grading.task.serves else ():
+            self._step("round", steps.query_rounds, number)
+        self._step("metrics", compute_metrics)
         if grading.is_judged:
-            steps.judge_integrity(grading)
-        finalize_reward(grading)
+            self._step("judge", steps.judge_integrity)
+        self._step("reward", finalize_reward)
         return self.details(grading.folder)
+
+    def quality(self, task, submission, options=None, **settings):
+        """The first quality metric of one round, without the references, which are slow to start."""
+        grading = self._build(task, submission, options, settings)
+        bench, record = steps.bench_for(grading), Record(Path(tempfile.mkdtemp(dir=self.folder)))
+        last = bench.queries[-1]["users_id"] if grading.task.serves else None
+        grading.task.module("protocol").replay(bench, steps.candidate_of(grading), record, 1, last)
+        assert not [call["message"] for call in record.calls if call.get("reason")]
+        return quality.means(grading.task.measures, bench.labels, record.runs["candidate", 1])[
+            grading.task.headline[0]
+        ]
+
+    def last_calls(self):
+        return tables.read_rows(self.last.folder / "calls.parquet")
 
     def details(self, folder):
         return json.loads((self.results / folder / "details.json").read_text())

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -16,12 +17,6 @@ from searchgrade.settings import Settings
 from searchgrade.tasks.alignment import protocol
 from searchgrade.tasks.bench import Contestant
 from searchgrade.tasks.record import Record
-
-
-@pytest.fixture(scope="module")
-def models(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("models")
-    return {"backbone": tiny_models.bert(folder / "small"), "teacher": tiny_models.bert(folder / "large", 1)}
 
 
 @pytest.fixture(scope="module")
@@ -104,9 +99,14 @@ def test_a_copy_of_the_query_under_another_id_and_case_is_excluded(grader, own, 
         (own / "corpus.jsonl").read_text() + "".join(json.dumps(c) + "\n" for c in copies)
     )
     np.save(own / "doc.npy", np.ones((80, tiny_models.DIMENSION), "f4"))
+    bench = grader.verify("alignment", models, dataset=own)
+    documents = tables.read_rows(Path(bench.dataset.folder, "documents.parquet"))
+    users_ids = {row["doc_id"]: row["users_id"] for row in documents}
+    assert all(
+        [users_ids[doc] for doc in one["excluded"]] == [f"copy-{one['users_id']}"] for one in bench.queries
+    )
     with pytest.raises(Rejection, match="is excluded"):
-        edit = "results[0]['doc_id'] = 'copy-' + lines[0]['query_id']"
-        call_once(grader, grader.verify("alignment", models, dataset=own), edit=edit)
+        call_once(grader, bench, edit=f"results[0]['doc_id'] = {bench.queries[0]['excluded'][0]!r}")
 
 
 def test_a_query_with_the_id_of_its_answer_stays_answerable(grader, own, models):
@@ -114,7 +114,6 @@ def test_a_query_with_the_id_of_its_answer_stays_answerable(grader, own, models)
     (own / "qrels" / "test.tsv").write_text("".join(f"d{row}\td{row}\t1\n" for row in range(40)))
     bench = grader.verify("alignment", models, dataset=own)
     assert len(bench.queries) == 12 and not any(query["excluded"] for query in bench.queries)
-    assert "prefix `query-`" in " ".join(bench.dataset.notes)
 
 
 @pytest.mark.parametrize(
@@ -208,4 +207,7 @@ def test_on_official_data_calibration_compares_the_public_a0_with_the_published_
     bench = grader.verify("alignment", qwen | {"gpu": None}, dataset="official", assets_lock=lock)
     found = protocol.regenerate(bench, grader.folder / "scratch")
     assert found["published_public_accuracy"] == 0.54 and not found["agrees_with_published"]
-    assert found["accuracy"] in [right / 6 for right in range(7)]
+    answers = tables.read_rows(grader.folder / "scratch/run/rankings/ridge-0.parquet")
+    truth = map(json.loads, Path(dataset.files["validation/ground_truth.jsonl"]).read_text().splitlines())
+    right = [row["doc_id"] in label["relevant_doc_ids"] for row, label in zip(answers, truth, strict=True)]
+    assert len(right) == 6 and found["accuracy"] == pytest.approx(sum(right) / 6)

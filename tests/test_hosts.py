@@ -99,3 +99,16 @@ def test_a_full_disk_is_named_and_is_not_the_submissions_fault(grader):
     )
     run = with_mounts(f"mount -t tmpfs -o size=2m none '{grader.results}'", command, cwd=grader.folder)
     assert run.returncode and "The disk is full" in run.stderr and "reward" not in run.stdout
+
+
+@needs_root
+@pytest.mark.parametrize("is_filled", [True, False])
+def test_a_read_only_cache_works(grader, is_filled):
+    (cache := grader.folder / "cache").mkdir()
+    if is_filled:
+        grader.grade("sparse", grader.submission("earlier"), cache=cache)
+    command = grader.command("reward_sparse", grader.submission(), cache=cache)
+    state = os.environ | {"XDG_STATE_HOME": str(grader.folder / "another user")}
+    run = with_mounts(f"mount --bind -o ro '{cache}' '{cache}'", command, cwd=grader.folder, env=state)
+    assert run.returncode == 0 and grader.details("sparse/demo/app")["status"] == "scored", run.stderr
+    assert any(grader.folder.glob("another user/**/corpus.jsonl")) is not is_filled

@@ -110,6 +110,15 @@ def test_readers_give_a_result_or_a_message_for_any_bytes(file, content):
             assert all(read(file))
 
 
+@pytest.mark.parametrize("depth", [300, 5000])
+def test_deeply_nested_json_is_refused_by_file_and_line(grader, depth):
+    folder = write_beir(grader.folder / "data")
+    with (folder / "corpus.jsonl").open("a") as corpus:
+        print(f'{{"_id": "deep", "text": "a", "more": {"[" * depth}{"]" * depth}}}', file=corpus)
+    with pytest.raises(GradingError, match=r"corpus.jsonl, line 41: .*(levels deep|recursion)"):
+        grader.verify("sparse", dataset=folder)
+
+
 def test_an_endless_line_is_refused(tmp_path):
     (path := tmp_path / "corpus.jsonl.gz").write_bytes(gzip.compress(b"[" * 2 * MAX_LINE_CHARACTERS, 1))
     with pytest.raises(GradingError, match="line 1: a line may have at most"):

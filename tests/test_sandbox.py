@@ -6,32 +6,15 @@ import time
 from pathlib import Path
 
 import pytest
+from harness import MIB, PATIENCE, box, python, sh
 
 from searchgrade.errors import GradingError
+from searchgrade.locks import is_locked
 from searchgrade.sandbox import hierarchy, pagecache
 from searchgrade.sandbox.interpreter import describe
 from searchgrade.sandbox.logs import KEPT_BYTES
-from searchgrade.sandbox.session import open_sandbox
-from searchgrade.sandbox.spec import INBOX, Ending, Policy, Spec, Unenforceable
-
-MIB = 1 << 20
-PATIENCE = 300
-PYTHON = describe()
-
-
-def box(policy=None, **changes):
-    limits = {"memory_bytes": 96 * MIB, "cpus": 1, "max_processes": 32, "log_bytes": MIB}
-    return open_sandbox(
-        Spec(policy or Policy(PYTHON), **limits | {"tmpfs_bytes": {"/task/index": 4 * MIB}} | changes)
-    )
-
-
-def sh(sandbox, script, timeout=PATIENCE, **options):
-    return sandbox.call(["sh", "-c", script], timeout, **options)
-
-
-def python(sandbox, code):
-    return sandbox.call(["python", "-S", "-c", code], PATIENCE)
+from searchgrade.sandbox.owned import PREFIX
+from searchgrade.sandbox.spec import INBOX, Ending, Policy, Unenforceable
 
 
 def test_limits_are_read_back_from_the_kernel():
@@ -40,9 +23,10 @@ def test_limits_are_read_back_from_the_kernel():
         assert sandbox.limits["max_processes"] == 32
         assert sandbox.limits["tmpfs_bytes"] == {"/task/index": 4 * MIB}
         assert len(sandbox.limits["cpus"]) == 1
-        assert sandbox.limits["cgroup_version"] == int(
-            os.environ.get("EXPECT_CGROUP", sandbox.limits["cgroup_version"])
+        has_v1 = any(
+            "memory" in line.split(":")[1] for line in Path("/proc/self/cgroup").read_text().splitlines()
         )
+        assert sandbox.limits["cgroup_version"] == int(os.environ.get("EXPECT_CGROUP", 1 if has_v1 else 2))
 
 
 @pytest.mark.parametrize(
@@ -140,7 +124,7 @@ def test_nothing_of_the_graders_environment_or_files_is_seen(monkeypatch, tmp_pa
 
 
 def test_a_private_folder_beneath_a_mounted_one_is_covered():
-    with box(Policy(PYTHON, private=(Path("/usr/share"),))) as sandbox:
+    with box(Policy(describe(), private=(Path("/usr/share"),))) as sandbox:
         assert sh(sandbox, "ls -A /usr/share").stdout == b""
 
 
@@ -241,7 +225,7 @@ def test_a_thread_is_refused():
 
 
 def test_a_cgroup_that_cannot_be_had_is_an_error_with_a_fix(tmp_path):
-    with pytest.raises(Unenforceable, match="Fix: "), box(Policy(PYTHON, cgroup_parent=tmp_path)):
+    with pytest.raises(Unenforceable, match="Fix: "), box(Policy(describe(), cgroup_parent=tmp_path)):
         pass
 
 
@@ -250,18 +234,31 @@ def test_a_sandbox_that_cannot_run_python_is_our_error():
         pass
 
 
-def test_running_out_of_a_smaller_hosts_memory_is_no_measurement(monkeypatch):
+def test_a_smaller_host_limits_to_what_it_has_and_is_no_escape_from_that_limit(monkeypatch):
     monkeypatch.setattr("searchgrade.sandbox.host.memory_bytes", lambda: 100 * MIB)
-    with pytest.raises(GradingError, match="no measurement"), box(memory_bytes=512 * MIB) as sandbox:
-        python(sandbox, "b'x' * (128 << 20)")
+    with box(memory_bytes=512 * MIB) as sandbox:
+        assert sandbox.limits["memory_bytes"] == 90 * MIB
+        assert python(sandbox, "b'x' * (128 << 20)").ending is Ending.OUT_OF_MEMORY
+
+
+def test_the_pages_that_a_sandbox_loaded_can_leave_with_it(tmp_path):
+    (file := tmp_path / "file").write_bytes(b"\1" * 8 * MIB)
+    if pagecache.stays_cached_bytes(file):
+        pytest.skip("the temporary folder is in memory")
+    for evicts, left_bytes in ((True, 0), (False, 8 * MIB), (True, 8 * MIB)):
+        with box(read_only={"/task/file": file}, evicts_loaded_pages=evicts) as sandbox:
+            assert sh(sandbox, "cat /task/file > /dev/null").succeeded
+        assert pagecache.cached_bytes(file) == left_bytes
 
 
 def test_nothing_is_left_in_the_cgroup_tree():
-    with box():
-        pass
-    assert not [
-        child for parent in hierarchy.possible_parents(None) for child in parent.glob("searchgrade-c*")
-    ]
+    with box() as sandbox:
+        made = set(sandbox._enclosure.own_cgroup.folders.values())
+        parents = {folder.parent for folder in made}
+        assert made <= {child for parent in parents for child in parent.glob(f"{PREFIX}*")}
+        assert parents <= hierarchy.possible_parents(None)
+    left = [child for parent in parents for child in parent.glob(f"{PREFIX}*")]
+    assert not made.intersection(left) and all(map(is_locked, left))  # another grading may be running
     before = hierarchy.own_folders()
     with box():
         pass

@@ -1,11 +1,12 @@
 """The formulas, against the benchmark's published results and their own properties."""
 
+import itertools
 import math
 from collections import defaultdict
 
 import pytest
 from harness import SHARED_DATA
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from searchgrade import quality
@@ -67,14 +68,100 @@ def test_p95_is_the_least_duration_that_covers_95_percent(durations):
     assert 100 * sum(value < found for value in durations) < 95 * len(durations)
 
 
-def test_the_median_round_gives_both_accuracy_and_p95():
-    p95s, accuracies = {1: 0.06, 2: 0.01, 3: 0.06, 4: 0.3, 5: 0.02}, {1: 1, 2: 0, 3: 0, 4: 0, 5: 0}
-    calls = {number: [{"round": number, "seconds": value, "reason": None}] for number, value in p95s.items()}
+def test_the_round_with_the_median_reward_gives_both_accuracy_and_p95():
+    rounds = [(1, 0.06), (0, 0.01), (1, 0.12), (1, 0.02), (0.95, 0.04)]
+    found = dense.score(dense_rounds([[(right, p95)] for right, p95 in rounds]), CONTRACT.dense)
+    assert (found.reward, found.metrics["p95_seconds"], found.metrics["scored_round"]) == (0.5, 0.06, 1)
+    assert dense.score(dense_rounds([[(1, 0.06)], [(1, 0.03)]]), CONTRACT.dense).reward == 0.5
+
+
+def test_an_engine_worth_0_6_gains_nothing_by_crashing_in_two_rounds():
+    rounds = [[(1, 0.05)], [(1, 0.02)], [(1, 0.05)], [(1, 0.05)], [(1, 0.02)]]
+    for crashed in itertools.combinations(range(5), 2):
+        spoiled = [[(0, 0.001)] if number in crashed else calls for number, calls in enumerate(rounds)]
+        assert dense.score(dense_rounds(spoiled), CONTRACT.dense).reward == pytest.approx(0.6)
+
+
+def dense_rounds(rounds):
+    """Each round is a list of (whether the call was right, its seconds)."""
+    calls = {
+        number: [{"round": number, "seconds": seconds, "reason": None} for _, seconds in found]
+        for number, found in enumerate(rounds, 1)
+    }
     means = [
-        {"role": "candidate", "round": number, "name": "accuracy", "value": value}
-        for number, value in accuracies.items()
+        {
+            "role": "candidate",
+            "round": number,
+            "name": "accuracy",
+            "value": sum(right for right, _ in found) / len(found),
+        }
+        for number, found in enumerate(rounds, 1)
     ]
-    assert dense.score(Measured(calls, means, 1), CONTRACT.dense).reward == 0.5
+    return Measured(calls, means, len(rounds[0]))
+
+
+def batch_rounds(reference, rounds):
+    """Each round is the submission's quality and seconds, and the reference's seconds."""
+    calls, means = {}, [{"role": "ridge", "round": 0, "name": "accuracy", "value": 0.5}]
+    for number, (share, own_seconds, reference_seconds) in enumerate(rounds, 1):
+        both = {"candidate": (share, own_seconds), reference: (1, reference_seconds)}
+        calls[number] = [
+            {"role": role, "seconds": seconds, "reason": None} for role, (_, seconds) in both.items()
+        ]
+        names = ("accuracy", "ndcg_at_10", "recall_at_100", "overlap_at_10", "overlap_at_100")
+        means += [
+            {"role": role, "round": number, "name": name, "value": value}
+            for role, (value, _) in both.items()
+            for name in names
+        ]
+    return Measured(calls, means, 1)
+
+
+@given(st.randoms(use_true_random=True), st.integers(1, 7), st.sampled_from(["fails", "slows"]))
+@settings(max_examples=500)
+def test_failing_or_slowing_whole_rounds_never_raises_the_dense_reward(chance, count, how):
+    paces = [10 ** chance.uniform(-2, -0.5) for _ in range(count)]
+    rounds = [
+        [(chance.random() > 0.02, pace * chance.uniform(0.8, 1.2)) for _ in range(20)] for pace in paces
+    ]
+    spoiled = list(rounds)
+    for number in chance.sample(range(count), chance.randint(1, count)):
+        pace = 10 ** chance.uniform(-4, 0)  # a failure may be as quick or as slow as it likes
+        spoiled[number] = [
+            (False, pace) if how == "fails" else (right, time + pace) for right, time in rounds[number]
+        ]
+    before, after = (dense.score(dense_rounds(one), CONTRACT.dense).reward for one in (rounds, spoiled))
+    assert after <= before
+
+
+@pytest.mark.parametrize(
+    ("task", "reference", "slower"), [("sparse", "starter", 10), ("alignment", "teacher", 2)]
+)
+@given(
+    chance=st.randoms(use_true_random=True), count=st.integers(1, 7), how=st.sampled_from(["fails", "slows"])
+)
+@settings(max_examples=300)
+def test_failing_or_slowing_whole_rounds_never_raises_a_batch_reward(
+    task, reference, slower, chance, count, how
+):
+    """Here a round fails by its answers. One that crashes rejects the submission, as test_sparse shows."""
+    rounds = [
+        (chance.uniform(0.989, 1), chance.uniform(0.5, 2), slower * chance.uniform(0.8, 1.2))
+        for _ in range(count)
+    ]
+    spoiled = list(rounds)
+    for number in chance.sample(range(count), chance.randint(1, count)):
+        (quality, own_seconds, reference_seconds), pace = rounds[number], 10 ** chance.uniform(-3, 1)
+        spoiled[number] = (
+            (0, pace, reference_seconds)
+            if how == "fails"
+            else (quality, own_seconds + pace, reference_seconds)
+        )
+    score, options = {"sparse": sparse, "alignment": alignment}[task].score, CONTRACT.of(task)
+    assert (
+        score(batch_rounds(reference, spoiled), options).reward
+        <= score(batch_rounds(reference, rounds), options).reward
+    )
 
 
 @given(shares, shares, seconds, seconds)

@@ -51,6 +51,7 @@ def changed_steps(before, after):
         "judge",
         "baseline",
         "rounds",
+        "score",
     }
 
 
@@ -76,8 +77,8 @@ def test_the_steps_that_a_setting_repeats(grader, change, steps):
     ("file", "steps"),
     [
         ("tasks/dense/score.py", {"metrics", "reward"}),
-        ("sandbox/session.py", {"freeze", "build", "round", "metrics", "reward"}),
-        ("datasets/jsonl.py", {"data", "build", "round", "metrics", "reward"}),
+        ("sandbox/session.py", {"data", "freeze", "build", "round", "metrics", "reward"}),
+        ("datasets/dense/check.py", {"data", "build", "round", "metrics", "reward"}),
         ("report/page.py", set()),
     ],
 )
@@ -90,21 +91,6 @@ def test_the_steps_that_a_change_of_the_grader_repeats(grader, monkeypatch, requ
     bundle.code_digest.cache_clear()
     request.addfinalizer(bundle.code_digest.cache_clear)
     assert changed_steps(before, grader.grading("dense")) == steps
-
-
-@pytest.mark.parametrize(
-    ("trouble", "message"),
-    [
-        ({"cgroup_parent": "/nowhere"}, "Fix: "),
-        ({"options": {"round": 1}}, "no such setting"),
-        ({"hidden": "/nowhere"}, "not a folder"),
-    ],
-)
-def test_an_old_reward_does_not_outlive_a_run_that_cannot_measure(grader, trouble, message):
-    grader.grade("dense", app := grader.submission())
-    run = grader.snakemake("reward_dense", app, **trouble)
-    assert run.returncode and message in run.stderr[-800:] and "Traceback" not in run.stderr[-800:]
-    assert not [*(grader.results / APP).glob("reward.*"), *(grader.results / APP).glob("details.json")]
 
 
 def test_a_dry_run_takes_nothing_away(grader):

@@ -110,6 +110,7 @@ class TaskSettings:
     cpus: Annotated[Count, Stage.RUN]
     timeout_seconds: Annotated[Seconds, Stage.RUN]
     output_bytes: Annotated[Bytes, Stage.RUN]
+    loaded_pages: Annotated[Literal["evict", "keep"], Stage.RUN]
     rounds: Annotated[int, Field(ge=1, le=1000), Stage.METRICS]
 
     def of_stage(self, stage: Stage) -> dict[str, Any]:

@@ -126,8 +126,7 @@ def build_index(grading: Grading) -> None:
 
 
 def _frozen_digest(grading: Grading) -> list[str]:
-    candidate = candidate_of(grading)
-    return [folder_digest(folder) for folder in (candidate.app, candidate.index) if folder]
+    return [folder_digest(folder) for folder in candidate_of(grading).folders]
 
 
 def query_rounds(grading: Grading, number: int | None = None) -> None:

@@ -16,6 +16,7 @@ from searchgrade.sandbox.owned import owned_folder
 from searchgrade.sandbox.spec import Unenforceable
 
 _DRAIN_SECONDS = 60
+_EVICTIONS = 5
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,8 @@ class Cgroup(ABC):
     swap_file: ClassVar[str]
     peak_file: ClassVar[str]
     events_file: ClassVar[str]
+    reclaim_file: ClassVar[str]
+    """Writing 0 to it makes the kernel reclaim all that it can."""
 
     @abstractmethod
     def swap_limit_for(self, memory_bytes: int) -> int:
@@ -58,6 +61,15 @@ class Cgroup(ABC):
     def pids(self) -> set[int]:
         return _pids_in(self.folders["memory"])
 
+    def evict_pages(self) -> None:
+        """Take what this cgroup loaded out of the page cache. What others loaded stays."""
+        for _ in range(_EVICTIONS):
+            self.file(self.reclaim_file).write_text("0")
+            counters = self.counters("memory.stat")
+            if not counters["active_file"] + counters["inactive_file"]:
+                return
+            time.sleep(0.005)  # a page stays while it is being read from the disk
+
     def add(self, pid: int) -> None:
         for folder in set(self.folders.values()):
             (folder / "cgroup.procs").write_text(str(pid))
@@ -86,6 +98,7 @@ class CgroupV1(Cgroup):
     swap_file = "memory.memsw.limit_in_bytes"
     peak_file = "memory.max_usage_in_bytes"
     events_file = "memory.oom_control"
+    reclaim_file = "memory.force_empty"
 
     def swap_limit_for(self, memory_bytes: int) -> int:
         return memory_bytes  # this limit is on memory and swap together
@@ -111,6 +124,7 @@ class CgroupV2(Cgroup):
     swap_file = "memory.swap.max"
     peak_file = "memory.peak"
     events_file = "memory.events"
+    reclaim_file = "memory.high"
 
     def swap_limit_for(self, memory_bytes: int) -> int:
         return 0

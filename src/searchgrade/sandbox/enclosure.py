@@ -67,6 +67,8 @@ def enclose(spec: Spec, stack: ExitStack) -> Enclosure:
     memory_bytes = min(spec.memory_bytes, memory_to_give(spec.policy.cgroup_parent))
     own, scheduler = attempt(lambda: _limit_memory(spec, memory_bytes, around, stack)) or (None, None)
     cpus = host.sandbox_cpus(spec.cpus)
+    if own and spec.evicts_loaded_pages:
+        stack.callback(own.evict_pages)
     if scheduler:
         memory_bytes = scheduler.memory_limit_bytes()
     return Enclosure(cpus, memory_bytes, own, scheduler, namespaces, syscall_filter, missing)

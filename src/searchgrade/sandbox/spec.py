@@ -55,8 +55,8 @@ class Spec:
     single_process: bool = False
     only_scripts: tuple[str, ...] | None = None
     """If given, these are all that may be executed of the submission's own files, and it may make no code."""
-    may_drop_page_cache: bool = True
-    """Whether it may evict files. That would slow a reference that is timed after it."""
+    evicts_loaded_pages: bool = False
+    """Whether what it loaded leaves the page cache with it, so that no later sandbox finds a note there."""
     gpu: Gpu | None = None
     scheduler_may_limit: bool = False
     """Whether a Slurm job's own memory limit is close enough to stand in for ours."""

@@ -44,10 +44,10 @@ def compile_filter(spec: Spec) -> bytes:
         rules.add_rule(refuse, name, has(0, _CLONE_NEWUSER, _CLONE_NEWUSER))
     rules.add_rule(refuse, "socket", has(0, _INT, socket.AF_VSOCK))  # crosses network namespaces
     rules.add_rule(refuse, "prlimit64", has(0, _INT, 1))  # process 1 is the launcher
-    if not spec.may_drop_page_cache:
-        rules.add_rule(seccomp.ERRNO(0), "fadvise64", has(3, _INT, os.POSIX_FADV_DONTNEED))
-        for advice in (_MADV_COLD, _MADV_PAGEOUT):
-            rules.add_rule(seccomp.ERRNO(0), "madvise", has(2, _INT, advice))
+    # Evicting a shared file would slow a reference that is timed next, or leave a note for a later round.
+    rules.add_rule(seccomp.ERRNO(0), "fadvise64", has(3, _INT, os.POSIX_FADV_DONTNEED))
+    for advice in (_MADV_COLD, _MADV_PAGEOUT):
+        rules.add_rule(seccomp.ERRNO(0), "madvise", has(2, _INT, advice))
     if spec.only_scripts is not None:
         # Code can then come only from an unchanged file on a mount that allows it: an installed library.
         executable, writable = has(2, _PROT_EXEC, _PROT_EXEC), _PROT_EXEC | _PROT_WRITE

@@ -36,6 +36,10 @@ class Contestant:
     index: Path | None = None
     model: str = "backbone"
 
+    @property
+    def folders(self) -> list[Path]:
+        return [folder for folder in (self.app, self.index) if folder]
+
 
 def _scripts(read_only: dict[str, Path]) -> tuple[str, ...]:
     folders = {inside: folder for inside, folder in read_only.items() if folder.is_dir()}
@@ -116,6 +120,7 @@ class Bench:
             encoder = dataclasses.asdict(model.encoder_settings(bool(options.gpu_choice)))
             environment |= {"BACKBONE_DIR": folder, "ENCODER_SETTINGS": json.dumps(encoder)}
             environment |= {"INDEX_DIR": self.index_dir, "HF_HUB_OFFLINE": "1"}
+        sees_queries = contestant.role == CANDIDATE and not building
         return Spec(
             policy=self._policy,
             memory_bytes=options.memory_bytes,
@@ -130,7 +135,7 @@ class Bench:
             directory=self.task.app,
             single_process=self.task.python_only,
             only_scripts=_scripts(read_only) if self.task.python_only else None,
-            may_drop_page_cache=self.task.serves,
+            evicts_loaded_pages=sees_queries and options.loaded_pages == "evict",
             gpu=find_gpu(options.gpu_choice.device) if options.gpu_choice else None,
             scheduler_may_limit=not self.task.serves,
         )

@@ -38,7 +38,8 @@ class Record:
             if content:
                 (self.folder / "logs" / f"{name}.{stream}").write_bytes(content)
         measured = {key: value for key, value in vars(call).items() if key not in ("stdout", "stderr")}
-        self.calls.append(measured | columns | {"name": name, "command": shlex.join(call.command)})
+        named = {"name": name, "command": shlex.join(call.command), "reason": None, "message": None}
+        self.calls.append(measured | columns | named)
         return self.calls[-1]
 
     @staticmethod

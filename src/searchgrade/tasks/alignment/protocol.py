@@ -41,7 +41,8 @@ def measure(bench: Bench, candidate: Contestant, record: Record) -> None:
     def run(number: int) -> None:
         if number == 1:
             models = bench.dataset.models.values()
-            read_into_page_cache([Path(path) for files in models for path in files.values()])
+            weights = [Path(path) for files in models for path in files.values()]
+            read_into_page_cache([*candidate.folders, *weights])
             batch.run(ridge, UNTIMED)
         turns = [(contestant, number) for contestant in in_turn(teacher, candidate, number)]
         # One round alone would never show whether two runs agree.

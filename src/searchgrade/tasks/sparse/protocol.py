@@ -27,7 +27,7 @@ def measure(bench: Bench, candidate: Contestant, record: Record) -> None:
 
     def run(number: int) -> None:
         if number == 1:
-            read_into_page_cache([one.index for one in (starter, candidate) if one.index])
+            read_into_page_cache([*candidate.folders, *starter.folders])
         for contestant in in_turn(starter, candidate, number):
             batch.run(contestant, number)
 
