@@ -11,7 +11,7 @@ from pathlib import Path
 
 import pytest
 from harness import generate_dense, generate_sparse, write_beir
-from hypothesis import HealthCheck, given, settings
+from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
 from searchgrade import bundle
@@ -123,7 +123,10 @@ def test_editing_any_file_that_a_step_read_changes_its_key(
     # The project's own files are edited in a copy. What the grading made itself is checked in a test below.
     for name in ("src", "config", "workflow", "submissions"):
         shutil.copytree(
-            ROOT / name, grader.folder / "project" / name, ignore=shutil.ignore_patterns("__pycache__")
+            ROOT / name,
+            grader.folder / "project" / name,
+            symlinks=True,
+            ignore=shutil.ignore_patterns("__pycache__"),
         )
     shutil.copy(ROOT / "assets.lock", project := grader.folder / "project")
     for name in ("ROOT", "PACKAGE", "SUBMISSIONS"):
@@ -155,7 +158,7 @@ def test_editing_any_file_that_a_step_read_changes_its_key(
 
     before = keys()
 
-    @settings(max_examples=2, suppress_health_check=list(HealthCheck))
+    @settings(max_examples=2, phases=[Phase.generate], suppress_health_check=list(HealthCheck))
     @given(st.floats(0, 0.99), st.sampled_from([b"x", b"7"]))
     def check(place, letter):
         for file, steps in steps_of.items():

@@ -115,7 +115,7 @@ def test_deeply_nested_json_is_refused_by_file_and_line(grader, depth):
     folder = write_beir(grader.folder / "data")
     with (folder / "corpus.jsonl").open("a") as corpus:
         print(f'{{"_id": "deep", "text": "a", "more": {"[" * depth}{"]" * depth}}}', file=corpus)
-    with pytest.raises(GradingError, match=r"corpus.jsonl, line 41: .*(levels deep|recursion)"):
+    with pytest.raises(GradingError, match=r"corpus.jsonl, line 41: .*(levels deep|depth limit)"):
         grader.verify("sparse", dataset=folder)
 
 

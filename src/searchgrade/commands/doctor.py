@@ -66,7 +66,7 @@ def _try_cgroup(parent: Path | None) -> str:
 def _try_limit(spec: Spec, name: str) -> None:
     script, held = _TRIALS[name]
     if "sparse" in name:
-        spec = dataclasses.replace(spec, single_process=True, only_scripts=())
+        spec = dataclasses.replace(spec, single_process=True, only_scripts=(), may_run_memory=False)
     with open_sandbox(spec) as sandbox:
         call = sandbox.call(["sh", "-c", script], 60)
     if not held(call):

@@ -54,7 +54,9 @@ class Spec:
     directory: str = "/"
     single_process: bool = False
     only_scripts: tuple[str, ...] | None = None
-    """If given, these are all that may be executed of the submission's own files, and it may make no code."""
+    """If given, these are all that may be executed or loaded of the submission's own files."""
+    may_run_memory: bool = True
+    """Whether it may execute what it wrote into memory, as a JIT compiler or a callback of ctypes does."""
     evicts_loaded_pages: bool = False
     """Whether what it loaded leaves the page cache with it, so that no later sandbox finds a note there."""
     gpu: Gpu | None = None

@@ -49,6 +49,8 @@ def compile_filter(spec: Spec) -> bytes:
     for advice in (_MADV_COLD, _MADV_PAGEOUT):
         rules.add_rule(seccomp.ERRNO(0), "madvise", has(2, _INT, advice))
     if spec.only_scripts is not None:
+        rules.add_rule(seccomp.ERRNO(errno.ENOSYS), "memfd_create")  # a file that lies on no noexec mount
+    if not spec.may_run_memory:
         # Code can then come only from an unchanged file on a mount that allows it: an installed library.
         executable, writable = has(2, _PROT_EXEC, _PROT_EXEC), _PROT_EXEC | _PROT_WRITE
         rules.add_rule(refuse, "mmap", has(2, writable, writable))
@@ -57,7 +59,7 @@ def compile_filter(spec: Spec) -> bytes:
         for name in ("mprotect", "pkey_mprotect"):
             rules.add_rule(refuse, name, executable)
         rules.add_rule(refuse, "shmat", has(2, _SHM_EXEC, _SHM_EXEC))
-        for name in ("memfd_create", "personality", "ptrace"):
+        for name in ("personality", "ptrace"):
             rules.add_rule(seccomp.ERRNO(errno.ENOSYS), name)
     if spec.single_process:
         rules.add_rule(seccomp.NOTIFY, "clone", has(0, _CLONE_THREAD, _CLONE_THREAD))

@@ -135,6 +135,8 @@ class Bench:
             directory=self.task.app,
             single_process=self.task.python_only,
             only_scripts=_scripts(read_only) if self.task.python_only else None,
+            # A build is not timed, and libraries such as scikit-learn need callbacks to cluster.
+            may_run_memory=building or not self.task.python_only,
             evicts_loaded_pages=sees_queries and options.loaded_pages == "evict",
             gpu=find_gpu(options.gpu_choice.device) if options.gpu_choice else None,
             scheduler_may_limit=not self.task.serves,
