@@ -1,14 +1,17 @@
 BIN := .venv/bin
 PYTHON ?= python3
+INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
 SUBMISSION_FOLDERS := $(filter-out %/_shared,$(wildcard submissions/*/*))
 
-.PHONY: demo test lint benchmarks setup
+.PHONY: demo test lint benchmarks setup lock
 
-demo: setup
+demo: .venv/installed
+	@scripts/system-packages.sh
 	$(BIN)/snakemake --cores all reward_dense
 
 test: lint
-	$(BIN)/pytest
+	$(BIN)/pytest --numprocesses 2 --dist loadfile -m 'not alone'
+	$(BIN)/pytest -m alone
 
 lint: setup
 	$(BIN)/ruff check .
@@ -21,12 +24,21 @@ lint: setup
 benchmarks: setup
 	$(BIN)/python -m benchmarks
 
-setup: .venv/installed
+setup: .venv/installed-for-development
 	@scripts/system-packages.sh
 
-.venv/installed: pyproject.toml
+lock:
+	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
+	{ grep '^#' requirements.lock; $(BIN)/pip freeze --exclude-editable | sed 's/+.*//'; } >.venv/lock
+	mv .venv/lock requirements.lock
+
+.venv/installed: pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 		{ echo "searchgrade needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)"; exit 1; }
 	@$(PYTHON) -m venv .venv || { echo "Run: sudo apt-get install python3-venv"; exit 1; }
-	$(BIN)/pip install --quiet --editable '.[dev]'
-	touch $@
+	$(INSTALL) .
+	@touch $@
+
+.venv/installed-for-development: .venv/installed
+	$(INSTALL) '.[dev]'
+	@touch $@

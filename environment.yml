@@ -1,4 +1,4 @@
-# The Python packages and their versions are in pyproject.toml.
+# The whole stack, with every extra. The Python packages are in pyproject.toml, and their versions in the lock file.
 name: searchgrade
 channels:
   - conda-forge
@@ -9,4 +9,5 @@ dependencies:
   - bubblewrap
   - libseccomp
   - pip:
-      - .
+      - --constraint requirements.lock
+      - .[all]

@@ -4,15 +4,17 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import engines, grader
+from benchmarks import cost, engines, grader
 from benchmarks.grading import Workbench
 from searchgrade.sandbox.host import describe_host
+from searchgrade.tasks import task_names
 
 BENCHMARKS = {
     run.__name__: run
     for run in (
         *(grader.clock, grader.hashing, engines.dense, engines.sparse, engines.alignment, engines.real_text),
         *(engines.hardness, engines.peers),
+        *(cost.cost, cost.install),
         *(grader.interfaces, grader.scaling, grader.repeatability),
     )
 }
@@ -28,6 +30,7 @@ def main() -> None:
     )
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--task", action="append", help="for those that run on every task; may be repeated")
     parser.add_argument("--cache", type=Path, default=Path("resources"))
     parser.add_argument(
         "--collection", type=Path, action="append", default=[], help="a BEIR folder; may be repeated"
@@ -38,7 +41,13 @@ def main() -> None:
     print(describe_host(), f"seed {arguments.seed}")
     collections = [folder.resolve() for folder in arguments.collection]
     with tempfile.TemporaryDirectory() as scratch:
-        bench = Workbench(arguments.cache.resolve(), Path(scratch), arguments.seed, collections)
+        bench = Workbench(
+            arguments.cache.resolve(),
+            Path(scratch),
+            arguments.seed,
+            collections,
+            arguments.task or task_names(),
+        )
         for name in arguments.names or BENCHMARKS:
             BENCHMARKS[name](bench)
 

@@ -10,8 +10,8 @@ from pathlib import Path
 import faiss
 import numpy as np
 
-from searchgrade.datasets.dense import generate, layout
-from searchgrade.private import Key
+from searchgrade.store.private import Key
+from searchgrade.tasks.dense.data import generate, layout
 
 ROWS, DIMENSION, QUERIES = 117_659, 384, 2_000
 # Measured on WordNet's definitions, with its example sentences as queries, by all-MiniLM-L6-v2.

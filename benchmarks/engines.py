@@ -5,9 +5,7 @@ import sys
 from pathlib import Path
 
 from benchmarks.grading import Graded, Workbench, print_table
-from searchgrade.datasets.request import Request
-from searchgrade.datasets.sparse import prepare as sparse_data
-from searchgrade.settings import Settings
+from searchgrade.steps.spec import gradings_for
 
 
 def _dense_row(name: str, graded: Graded, slowest: Graded) -> dict[str, object]:
@@ -98,8 +96,8 @@ def _run_script(name: str, *arguments: str | Path) -> None:
 def _sparse_folder(bench: Workbench) -> Path:
     """Return `full` as one folder in the task's layout, made of links."""
     if not (folder := bench.scratch / "sparse-data").exists():
-        settings = Settings.load({"dataset": "full", "cache": bench.cache, "seed": bench.seed})
-        located = sparse_data.generated(Request("sparse", settings))
+        (grading,) = gradings_for("sparse", {"dataset": "full", "cache": bench.cache, "seed": bench.seed})
+        located = grading.task.data.generate(grading.request)
         folder.mkdir()
         parts = {"corpus.jsonl": located.corpus / "corpus.jsonl", "validation": located.public}
         for name, target in (parts | {"hidden": located.hidden}).items():

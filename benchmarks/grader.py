@@ -10,13 +10,13 @@ from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.grading import SEARCHGRADE, Workbench, print_table
-from searchgrade.digests import file_digest
+from searchgrade.harness.output import OutputCopy
 from searchgrade.sandbox import host, pagecache
 from searchgrade.sandbox.interpreter import describe
 from searchgrade.sandbox.session import open_sandbox
 from searchgrade.sandbox.spec import Policy, Spec
-from searchgrade.tasks import NAMES, task_named
-from searchgrade.tasks.output import Taken
+from searchgrade.store.digests import file_digest
+from searchgrade.tasks import task_named
 
 REPEATS = 10
 
@@ -33,8 +33,8 @@ def clock(bench: Workbench) -> None:
     app.mkdir(mode=0o755)
     spec = Spec(Policy(describe()), 512 << 20, 1, 64, 1 << 20, {"/app": app}, {"/task/output": 1 << 20})
     with host.timing_lock(), open_sandbox(spec) as sandbox:
-        output = Taken(sandbox.folder("/task/output"), 1 << 20, alone=True)
-        sandbox.call(["touch", f"/task/output/{Taken.NAME}"], 10)
+        output = OutputCopy(sandbox.folder("/task/output"), 1 << 20, alone=True)
+        sandbox.call(["touch", f"/task/output/{OutputCopy.NAME}"], 10)
         for sleep_ms, calls in ((0, 300), (10, 100), (35, 100), (100, 50)):
             script = app / f"{sleep_ms}.sh"
             script.write_text("#!/bin/sh\n" + (f"exec sleep {sleep_ms / 1000}\n" if sleep_ms else ""))
@@ -100,7 +100,7 @@ def scaling(bench: Workbench) -> None:
 
 def repeatability(bench: Workbench) -> None:
     """Ten gradings of `tuned` on each demo, each with a new build."""
-    for task in NAMES:
+    for task in bench.tasks:
         graded = [bench.grade(task, **({"rounds": 1} if task == "alignment" else {})) for _ in range(REPEATS)]
         figures = {name: [one.metrics[name] for one in graded] for name in task_named(task).headline}
         rows = [
@@ -131,9 +131,8 @@ def interfaces(bench: Workbench) -> None:
         )
 
     for module in (
-        "searchgrade.cli",
-        "searchgrade.pipeline.plan",
-        "searchgrade.pipeline.steps",
+        "searchgrade",
+        "searchgrade.steps.graph",
         "snakemake.api",
     ):
         add(f"import {module}", [sys.executable, "-c", f"import {module}"])

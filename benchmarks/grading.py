@@ -12,8 +12,8 @@ from typing import Any
 
 import psutil
 
-from searchgrade import tables
-from searchgrade.datasets.verified import Dataset
+from searchgrade.data.manifest import Manifest
+from searchgrade.formats import tables
 
 SEARCHGRADE = str(Path(sys.executable).with_name("searchgrade"))
 LAST_SHARED_RULE = {"dense": "verify_assets", "sparse": "build_starter", "alignment": "fit_ridge_baseline"}
@@ -62,8 +62,8 @@ class Graded:
         return metrics
 
     @property
-    def dataset(self) -> Dataset:
-        return Dataset(**json.loads((self.folder / ".steps" / "replay.json").read_bytes())["dataset"])
+    def dataset(self) -> Manifest:
+        return Manifest(**json.loads((self.folder / ".steps" / "replay.json").read_bytes())["dataset"])
 
     @property
     def costs(self) -> dict[str, Any]:
@@ -88,7 +88,12 @@ class Workbench:
     scratch: Path
     seed: int
     collections: Sequence[Path]
+    tasks: Sequence[str]
     gradings: int = 0
+
+    def new_results(self) -> Path:
+        self.gradings += 1
+        return self.scratch / f"results-{self.gradings}"
 
     def command(self, target: str, results: Path, **config: Any) -> list[str]:
         config |= {"results": results, "cache": self.cache, "seed": self.seed}
@@ -117,8 +122,7 @@ class Workbench:
         self, task: str, submission: str | Path = "tuned", dataset: str | Path = "demo", **options: Any
     ) -> Graded:
         """The data is verified and the baseline is built before the clock starts."""
-        self.gradings += 1
-        results = self.scratch / f"results-{self.gradings}"
+        results = self.new_results()
         command = self.command(
             f"reward_{task}", results, submission=submission, dataset=dataset, **{task: options}
         )

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 import orjson
 
-from searchgrade.datasets.labels import read_qrels
-from searchgrade.datasets.sparse.layout import DEPTH, Corpus, ExactSearch
-from searchgrade.quality import means, overlaps
+from searchgrade.formats.labels import read_qrels
+from searchgrade.harness.quality import means, overlaps
+from searchgrade.tasks.sparse.data.layout import DEPTH, Corpus, ExactSearch
 
 MEASURES = {"ndcg": "nDCG@10", "recall": "R@100"}
 # Postings read and documents rescored by the plain method below, with the Recall@100 and the share of the

@@ -20,9 +20,9 @@ from pathlib import Path
 
 import orjson
 
-from searchgrade.datasets.labels import read_qrels
-from searchgrade.quality import means, overlaps
-from searchgrade.tasks.batch import read_into_page_cache
+from searchgrade.formats.labels import read_qrels
+from searchgrade.harness.batch import read_into_page_cache
+from searchgrade.harness.quality import means, overlaps
 
 SUBMISSIONS = Path(__file__).resolve().parents[1] / "submissions" / "sparse"
 SEISMIC = Path(__file__).resolve().parent / "peers" / "seismic_engine.py"

@@ -12,8 +12,8 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from searchgrade.datasets.writers import write_jsonl
 from searchgrade.errors import GradingError
+from searchgrade.formats.writers import write_jsonl
 
 WORDNET = Path("/usr/share/wordnet")
 QUERIES = 3_000

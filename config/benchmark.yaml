@@ -5,9 +5,11 @@ dense:
   disturbance: keep
   rounds: 1
 sparse:
+  first: reference
   loaded_pages: keep
   disturbance: keep
 alignment:
+  first: reference
   loaded_pages: keep
   disturbance: keep
   rounds: 1

@@ -1,8 +1,10 @@
 import atexit
 import os
 import shutil
+import sys
 import tempfile
 from pathlib import Path
+from unittest import mock
 
 import pytest
 from hypothesis import settings
@@ -17,7 +19,22 @@ atexit.register(shutil.rmtree, STATE)
 (STATE / "searchgrade").mkdir(0o700)
 (STATE / "searchgrade" / "secret").write_text("0123456789abcdef" * 4)
 os.environ["XDG_STATE_HOME"] = str(STATE)
+os.environ["OMP_NUM_THREADS"] = "1"  # torch's threads spin, and two tests run at once
 os.environ.pop("SEARCHGRADE_SECRET_FILE", None)
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_packages_are_looked_at_once():
+    """No test changes them, and a look at all their files would be a third of a tiny grading."""
+    from searchgrade.sandbox import interpreter
+
+    describe, own = interpreter.describe, interpreter.describe()
+
+    def remembering(python=None):
+        return own if python is None and sys.executable == interpreter.OWN_PYTHON else describe(python)
+
+    with mock.patch("searchgrade.steps.spec.describe", remembering):
+        yield
 
 
 @pytest.fixture(scope="session")

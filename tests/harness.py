@@ -1,27 +1,30 @@
-"""Grading tiny real submissions on tiny data, in this process or through Snakemake."""
+"""Grading tiny real submissions on tiny data, through `searchgrade.grade` or Snakemake."""
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
 import tempfile
-from contextlib import nullcontext
 from pathlib import Path
+from unittest import mock
 
-from searchgrade import bundle, quality, tables
-from searchgrade.datasets.dense import generate as dense
-from searchgrade.datasets.sparse.generate import Generator
-from searchgrade.pipeline import start, steps
-from searchgrade.pipeline.grading import gradings_for
-from searchgrade.pipeline.metrics import compute_metrics
-from searchgrade.pipeline.reward import finalize_reward
-from searchgrade.private import Key
+import searchgrade as package
+from searchgrade.formats import tables
+from searchgrade.harness import quality
+from searchgrade.harness.call_log import CallLog
+from searchgrade.runner import workers
 from searchgrade.sandbox.interpreter import describe
 from searchgrade.sandbox.session import open_sandbox
 from searchgrade.sandbox.spec import Policy, Spec
-from searchgrade.settings import Settings
-from searchgrade.tasks.record import Record
+from searchgrade.steps import build, graph
+from searchgrade.steps.refusals import require_named_things
+from searchgrade.steps.spec import gradings_for
+from searchgrade.store import bundle
+from searchgrade.store.private import Key
+from searchgrade.tasks.dense.data import generate as dense
+from searchgrade.tasks.sparse.data.generate import Generator
 
 MIB = 1 << 20
 PATIENCE = 300
@@ -32,7 +35,14 @@ TINY = {
         **{"documents": 60, "dimension": 8, "queries": 3, "public_queries": 2, "rounds": 1, "build_cpus": 1},
         **{"timeout_seconds": 20, "full_credit_p95_seconds": 20},
     },
-    "sparse": {"documents": 400, "queries": 12, "public_queries": 6, "rounds": 1, "memory_bytes": 1 << 30},
+    "sparse": {
+        "zero_credit_speedup": 0,
+        "documents": 400,
+        "queries": 12,
+        "public_queries": 6,
+        "rounds": 1,
+        "memory_bytes": 1 << 30,
+    },
     "alignment": {"queries": 12, "public_queries": 6, "rounds": 1, "cpus": 1, "build_cpus": 1},
 }
 for options in TINY.values():
@@ -109,10 +119,32 @@ def python(sandbox, code):
     return sandbox.call(["python", "-S", "-c", code], PATIENCE)
 
 
+class Planned:
+    """A grading's jobs, before or after they have run."""
+
+    def __init__(self, spec):
+        self.spec, self.jobs = spec, {job.step.name: job for job in graph.jobs_of(spec)}
+        self.folder, self.keys = spec.place.folder, self.jobs["data"].keys
+
+    def step(self, name):
+        return self.jobs[name].folder
+
+    def run(self, *names):
+        require_named_things([self.spec])
+        for name in names:
+            if not self.jobs[name].is_done():
+                graph.run(self.jobs[name], announces=False)
+        return self.jobs["build"].prepared
+
+
+def in_this_process(function, *arguments):
+    """In place of a worker, so that a test can patch the grader, and torch is imported only once."""
+    return workers.function_named(function)(*arguments)
+
+
 class Grader:
     def __init__(self, folder, cache):
         self.folder, self.results, self.cache = folder, folder / "results", cache
-        self.around_step = nullcontext
 
     def submission(self, name="app", **parts):
         return write_submission(self.folder / name, **parts)
@@ -133,51 +165,33 @@ class Grader:
         return json.loads(json.dumps(config, default=str))
 
     def grading(self, task, submission="tuned", options=None, **settings):
-        (grading,) = gradings_for(task, Settings.load(self.config(task, submission, options, **settings)))
-        return grading
+        (spec,) = gradings_for(task, self.config(task, submission, options, **settings))
+        return Planned(spec)
 
     def verify(self, task, options=None, **settings):
-        grading = self.grading(task, options=options, **settings)
-        steps.verify_assets(grading)
-        return steps.bench_for(grading)
+        return self.grading(task, options=options, **settings).run("data")
 
-    def _step(self, name, function, *arguments):
-        with self.around_step(name):
-            function(self.last, *arguments)
-
-    def _build(self, task, submission, options, settings):
-        grading = self.last = self.grading(task, submission, options, **settings)
-        start.require_named_things([grading])
-        start.make_way([grading])
-        self._step("data", steps.verify_assets)
-        self._step("freeze", steps.freeze_submission)
-        self._step("build", steps.build_index)
-        return grading
+    def call_grade(self, task, submission, options=None, **settings):
+        """`searchgrade.grade` as users call it, with a real worker."""
+        return package.grade(task, **self.config(task, submission, options, **settings))
 
     def grade(self, task, submission, options=None, **settings):
-        """The same steps as the workflow's, without its second of start-up for each."""
-        grading = self._build(task, submission, options, settings)
-        if grading.task.baseline:
-            self._step("baseline", steps.build_baseline)
-            self._step("rounds", steps.query_rounds)
-        for number in range(1, len(grading.measurements) + 1) if grading.task.serves else ():
-            self._step("round", steps.query_rounds, number)
-        self._step("metrics", compute_metrics)
-        if grading.is_judged:
-            self._step("judge", steps.judge_integrity)
-        self._step("reward", finalize_reward)
-        return self.details(grading.folder)
+        """The details of a grading that takes its folder's name, as the workflow's does."""
+        self.last = self.grading(task, submission, options, **settings)
+        with mock.patch.object(workers, "call", in_this_process):
+            return self.call_grade(task, submission, options, name=self.last.folder.name, **settings).details
 
     def quality(self, task, submission, options=None, **settings):
         """The first quality metric of one round, without the references, which are slow to start."""
-        grading = self._build(task, submission, options, settings)
-        bench, record = steps.bench_for(grading), Record(Path(tempfile.mkdtemp(dir=self.folder)))
-        last = bench.queries[-1]["users_id"] if grading.task.serves else None
-        grading.task.module("protocol").replay(bench, steps.candidate_of(grading), record, 1, last)
-        assert not [call["message"] for call in record.calls if call.get("reason")]
-        return quality.means(grading.task.measures, bench.labels, record.runs["candidate", 1])[
-            grading.task.headline[0]
-        ]
+        self.last = self.grading(task, submission, options, **settings)
+        prepared, job = self.last.run("data", "freeze", "build"), self.last.jobs["build"]
+        log = CallLog.begin(Path(tempfile.mkdtemp(dir=self.folder)))
+        prepared.task.protocol.replay(prepared, build.candidate_of(job, job.folder), log, 1, None)
+        assert not [call["message"] for call in log.calls if call["reason"]]
+        means = quality.means(
+            prepared.task.measures, prepared.answer_key.labels, log.rankings["candidate", 1].ranked_ids
+        )
+        return means[prepared.task.headline[0]]
 
     def last_calls(self):
         return tables.read_rows(self.last.folder / "calls.parquet")
@@ -212,6 +226,12 @@ class Grader:
         return subprocess.run(
             command, cwd=self.folder, capture_output=True, text=True, env=os.environ | (env or {})
         )
+
+
+def rules_run(folder):
+    """The rules that the last run of Snakemake in this folder started, by its log."""
+    text = max((folder / ".snakemake/log").iterdir()).read_text()
+    return {name for name in re.findall(r"rule (\w+):", text) if not name.startswith("reward_")}
 
 
 def searchgrade(*arguments, **options):

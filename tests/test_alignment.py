@@ -9,14 +9,13 @@ import pytest
 import tiny_models
 from harness import write_beir, write_lines
 
-from searchgrade import gpu, tables
 from searchgrade.errors import GradingError, Rejection
-from searchgrade.pipeline import steps
-from searchgrade.sandbox import bubblewrap
-from searchgrade.settings import Settings
-from searchgrade.tasks.alignment import protocol
-from searchgrade.tasks.bench import Contestant
-from searchgrade.tasks.record import Record
+from searchgrade.formats import tables
+from searchgrade.harness.call_log import CallLog
+from searchgrade.harness.prepared_task import Contestant
+from searchgrade.sandbox import bubblewrap, gpu
+from searchgrade.steps import build
+from searchgrade.tasks.alignment import TASK, protocol
 
 
 @pytest.fixture(scope="module")
@@ -34,10 +33,16 @@ def own(beir, tmp_path):
     return folder
 
 
-def call_once(grader, bench, **parts):
-    (folder := grader.folder / "call").mkdir()
-    protocol.replay(bench, Contestant("candidate", grader.submission(**parts)), Record(folder), 1, None)
-    return "".join(log.read_text() for log in (folder / "logs").iterdir())
+def call_once(grader, prepared, **parts):
+    log = CallLog.begin(grader.folder / "call")
+    protocol.PROTOCOL.replay(prepared, Contestant("candidate", grader.submission(**parts)), log, 1, None)
+    return "".join(file.read_text() for file in (log.folder / "logs").iterdir())
+
+
+def spec_of(prepared, contestant, building):
+    return prepared.spec(
+        contestant, protocol.PROTOCOL.places(prepared, contestant, building=building), building=building
+    )
 
 
 def test_a_better_faster_submission_is_scored_without_a_build(grader, beir, models):
@@ -46,7 +51,7 @@ def test_a_better_faster_submission_is_scored_without_a_build(grader, beir, mode
     assert (details["reward"], details["metrics"]["accuracy"]) == (1, 1)
     assert details["metrics"]["baseline_accuracy"] < 1
     calls = tables.read_rows(grader.last.folder / "calls.parquet")
-    assert [call["role"] for call in calls] == ["ridge", "teacher", "candidate", "candidate"]
+    assert [call["role"] for call in calls] == ["candidate", "candidate", "ridge", "teacher"]
 
 
 def test_ridge_as_the_candidate_has_exactly_the_baselines_accuracy(grader, beir, models):
@@ -79,13 +84,16 @@ def test_the_candidate_sees_the_backbone_and_no_teacher_or_credential(grader, ow
     assert "large" not in seen and "swordfish" not in seen
 
 
-def test_only_the_bundled_teacher_gets_the_teachers_weights(grader):
-    assert steps.candidate_of(grader.grading("alignment", "teacher")).model == "teacher"
-    assert steps.candidate_of(grader.grading("alignment", grader.submission("teacher"))).model == "backbone"
+def test_only_the_bundled_teacher_gets_the_teachers_weights(grader, own, models):
+    for submission, model in (("teacher", "large"), (grader.submission("teacher"), "small")):
+        planned = grader.grading("alignment", submission, models, dataset=own)
+        candidate = build.candidate_of(planned.jobs["build"], planned.step("build"))
+        spec = spec_of(planned.run("data"), candidate, building=False)
+        assert spec.environment["BACKBONE_DIR"] == f"/task/models/{model}"
 
 
 def test_a_reference_sees_no_label(grader, own, models):
-    spec = grader.verify("alignment", models, dataset=own).spec(Contestant("ridge", own), building=True)
+    spec = spec_of(grader.verify("alignment", models, dataset=own), Contestant("ridge", own), building=True)
     assert {path for path in spec.read_only if "data" in path} == {
         "/task/data/doc.npy",
         "/task/data/corpus.jsonl",
@@ -99,21 +107,26 @@ def test_a_copy_of_the_query_under_another_id_and_case_is_excluded(grader, own, 
         (own / "corpus.jsonl").read_text() + "".join(json.dumps(c) + "\n" for c in copies)
     )
     np.save(own / "doc.npy", np.ones((80, tiny_models.DIMENSION), "f4"))
-    bench = grader.verify("alignment", models, dataset=own)
-    documents = tables.read_rows(Path(bench.dataset.folder, "documents.parquet"))
+    prepared = grader.verify("alignment", models, dataset=own)
+    documents = tables.read_rows(Path(prepared.dataset.folder, "documents.parquet"))
     users_ids = {row["doc_id"]: row["users_id"] for row in documents}
     assert all(
-        [users_ids[doc] for doc in one["excluded"]] == [f"copy-{one['users_id']}"] for one in bench.queries
+        [users_ids[doc] for doc in one["excluded"]] == [f"copy-{one['users_id']}"]
+        for one in prepared.answer_key.queries
     )
     with pytest.raises(Rejection, match="is excluded"):
-        call_once(grader, bench, edit=f"results[0]['doc_id'] = {bench.queries[0]['excluded'][0]!r}")
+        call_once(
+            grader, prepared, edit=f"results[0]['doc_id'] = {prepared.answer_key.queries[0]['excluded'][0]!r}"
+        )
 
 
 def test_a_query_with_the_id_of_its_answer_stays_answerable(grader, own, models):
     write_lines(own / "queries.jsonl", ({"_id": f"d{row}", "text": f"question {row}"} for row in range(40)))
     (own / "qrels" / "test.tsv").write_text("".join(f"d{row}\td{row}\t1\n" for row in range(40)))
-    bench = grader.verify("alignment", models, dataset=own)
-    assert len(bench.queries) == 12 and not any(query["excluded"] for query in bench.queries)
+    prepared = grader.verify("alignment", models, dataset=own)
+    assert len(prepared.answer_key.queries) == 12 and not any(
+        query["excluded"] for query in prepared.answer_key.queries
+    )
 
 
 @pytest.mark.parametrize(
@@ -132,7 +145,7 @@ def test_bad_vectors_get_a_clear_error(grader, own, models, vectors, cause):
 
 
 def test_the_official_settings_are_the_contracts():
-    options = Settings.load({"dataset": "official"}).alignment
+    options = TASK.options({}, "official")
     backbone, teacher = options.backbone.encoder_settings(True), options.teacher.encoder_settings(True)
     assert (
         backbone.prompt
@@ -151,10 +164,7 @@ def test_the_official_settings_are_the_contracts():
         "float32",
     )
     assert options.gpu.count == 1
-    assert (
-        Settings.load({"dataset": "official", "alignment": {"gpu": {"device": 1}}}).alignment.gpu.count
-        is None
-    )
+    assert TASK.options({"gpu": {"device": 1}}, "official").gpu.count is None
 
 
 @pytest.fixture
@@ -177,9 +187,8 @@ def two_gpus(tmp_path, monkeypatch):
     [({"device": 1}, "nvidia0"), ({"device": "GPU-a"}, "nvidia1"), ({"count": 1}, "nvidia1")],
 )
 def test_only_the_chosen_gpu_enters_the_sandbox(grader, own, models, two_gpus, choice, file):
-    spec = grader.verify("alignment", models | {"gpu": choice}, dataset=own).spec(
-        Contestant("candidate", own), building=False
-    )
+    prepared = grader.verify("alignment", models | {"gpu": choice}, dataset=own)
+    spec = spec_of(prepared, Contestant("candidate", own), building=False)
     devices = {
         word for word in bubblewrap.command(spec, grader.folder, 1 << 30) if word.startswith("/dev/nvidia")
     }
@@ -192,7 +201,9 @@ def test_a_gpu_that_is_not_there_is_an_error(grader, own, models, two_gpus):
         grader.verify("alignment", models | {"gpu": {"device": 5}}, dataset=own)
 
 
-def test_on_official_data_calibration_compares_the_public_a0_with_the_published_one(grader, own, models):
+def test_on_official_data_calibration_compares_the_public_a0_with_the_published_one(
+    grader, own, models, monkeypatch
+):
     dataset = grader.verify("alignment", models, dataset=own).dataset
     pins = ""
     for name, path in dataset.files.items():
@@ -204,10 +215,12 @@ def test_on_official_data_calibration_compares_the_public_a0_with_the_published_
         f"format_version = 1\n[[source]]\n{source}\n[source.files]\n{pins}"
     )
     qwen = {role: tiny_models.qwen3(grader.folder / role) for role in models}
-    bench = grader.verify("alignment", qwen | {"gpu": None}, dataset="official", assets_lock=lock)
-    found = protocol.regenerate(bench, grader.folder / "scratch")
+    prepared = grader.verify("alignment", qwen | {"gpu": None}, dataset="official", assets_lock=lock)
+    logs, begin = [], CallLog.begin
+    monkeypatch.setattr(CallLog, "begin", lambda folder: logs.append(begin(folder)) or logs[-1])
+    found = protocol.regenerate_ridge(prepared, grader.folder / "scratch")
     assert found["published_public_accuracy"] == 0.54 and not found["agrees_with_published"]
-    answers = tables.read_rows(grader.folder / "scratch/run/rankings/ridge-0.parquet")
+    answers = logs[-1].rankings["ridge", 0].table.to_pylist()
     truth = map(json.loads, Path(dataset.files["validation/ground_truth.jsonl"]).read_text().splitlines())
     right = [row["doc_id"] in label["relevant_doc_ids"] for row, label in zip(answers, truth, strict=True)]
     assert len(right) == 6 and found["accuracy"] == pytest.approx(sum(right) / 6)

@@ -13,9 +13,9 @@ import pytest
 import tiny_models
 from scipy.sparse.linalg import lsqr
 
-from searchgrade.datasets.alignment import docstrings
-from searchgrade.datasets.writers import write_jsonl
+from searchgrade.formats.writers import write_jsonl
 from searchgrade.portable.encoder import Encoder, EncoderSettings
+from searchgrade.tasks.alignment.data import docstrings
 
 ROOT = Path(__file__).parents[1]
 SUBMISSIONS = ROOT / "submissions" / "alignment"
@@ -46,7 +46,7 @@ def write_split(folder, queries, rows):
     write_jsonl(folder / "ground_truth.jsonl", labels)
 
 
-class Bench:
+class PreparedTask:
     """A dataset whose teacher is the tiny Qwen3, and a submission's scripts run on it."""
 
     def __init__(self, folder, name, backbone, teacher, documents):
@@ -109,67 +109,69 @@ def assert_ranks_by(rankings, scores):
 
 def test_ridge_agrees_with_an_independent_solver_and_repeats(tmp_path, models):
     documents, queries = make_texts(60)
-    bench = Bench(tmp_path, "ridge", models["bert"], models["qwen3"], documents)
+    prepared = PreparedTask(tmp_path, "ridge", models["bert"], models["qwen3"], documents)
     fits = []
     for _ in range(2):
-        bench.build()
-        fits.append({path.name: path.read_bytes() for path in bench.index.iterdir()})
+        prepared.build()
+        fits.append({path.name: path.read_bytes() for path in prepared.index.iterdir()})
     assert fits[0] == fits[1]
 
-    x, y = encode(models["bert"], documents, queries=False).astype(float), bench.fixed.astype(float)
+    x, y = encode(models["bert"], documents, queries=False).astype(float), prepared.fixed.astype(float)
     columns = [lsqr(x - x.mean(0), column, damp=1, atol=1e-12, btol=1e-12)[0] for column in (y - y.mean(0)).T]
     weights = np.column_stack(columns)
-    stored = np.load(bench.index / "weights.npy")
+    stored = np.load(prepared.index / "weights.npy")
     assert stored.dtype == np.float32
     np.testing.assert_allclose(stored, weights, atol=1e-6)
 
     mapped = (encode(models["bert"], queries, queries=True) - x.mean(0)) @ weights + y.mean(0)
     scores = mapped / np.linalg.norm(mapped, axis=1, keepdims=True) @ y.T
-    assert_ranks_by(bench.run({f"q{i}": text for i, text in enumerate(queries)}, 3), scores)
+    assert_ranks_by(prepared.run({f"q{i}": text for i, text in enumerate(queries)}, 3), scores)
 
 
 def test_the_teacher_searches_exactly_and_excludes_before_it_cuts(tmp_path, models):
     documents, queries = make_texts(20)
-    bench = Bench(tmp_path, "teacher", models["qwen3"], models["qwen3"], documents)
+    prepared = PreparedTask(tmp_path, "teacher", models["qwen3"], models["qwen3"], documents)
     asked = {"q": queries[0], "d1": documents[2].upper()}
-    scores = encode(models["qwen3"], list(asked.values()), queries=True) @ bench.fixed.T
+    scores = encode(models["qwen3"], list(asked.values()), queries=True) @ prepared.fixed.T
     scores[1, [1, 2]] = -np.inf
-    assert_ranks_by(bench.run(asked, 3), scores)
+    assert_ranks_by(prepared.run(asked, 3), scores)
 
-    np.save(tmp_path / "doc.npy", np.zeros_like(bench.fixed))
-    assert [[row for row, _ in ranking] for ranking in bench.run(asked, 3)] == [[0, 1, 2], [0, 3, 4]]
+    np.save(tmp_path / "doc.npy", np.zeros_like(prepared.fixed))
+    assert [[row for row, _ in ranking] for ranking in prepared.run(asked, 3)] == [[0, 1, 2], [0, 3, 4]]
 
-    np.save(tmp_path / "doc.npy", bench.fixed[:, :5])
+    np.save(tmp_path / "doc.npy", prepared.fixed[:, :5])
     with pytest.raises(SystemExit, match="dimensions"):
-        bench.run(asked, 3)
+        prepared.run(asked, 3)
 
 
 @pytest.fixture(scope="module")
 def tuned(tmp_path_factory, models):
     documents, queries = make_texts(90)
-    bench = Bench(tmp_path_factory.mktemp("tuned"), "tuned", models["bert"], models["qwen3"], documents)
-    write_split(bench.folder / "validation", queries, range(40))
-    write_split(bench.folder / "hidden", queries, range(40, 90))
-    bench.build()
-    return bench, documents, {f"q{row}": queries[row] for row in range(40, 90)}
+    prepared = PreparedTask(
+        tmp_path_factory.mktemp("tuned"), "tuned", models["bert"], models["qwen3"], documents
+    )
+    write_split(prepared.folder / "validation", queries, range(40))
+    write_split(prepared.folder / "hidden", queries, range(40, 90))
+    prepared.build()
+    return prepared, documents, {f"q{row}": queries[row] for row in range(40, 90)}
 
 
 def test_tuned_finds_the_answers_without_torch_and_repeats(tuned, tmp_path):
-    bench, _, hidden = tuned
-    first = bench.run(hidden, 5, fresh={"PYTHONHASHSEED": "1"})
+    prepared, _, hidden = tuned
+    first = prepared.run(hidden, 5, fresh={"PYTHONHASHSEED": "1"})
     home = {"HOME": str(tmp_path), "XDG_CACHE_HOME": str(tmp_path)}
-    second = bench.run(hidden, 5, fresh={"PYTHONHASHSEED": "2", "PYTHONPROFILEIMPORTTIME": "1", **home})
+    second = prepared.run(hidden, 5, fresh={"PYTHONHASHSEED": "2", "PYTHONPROFILEIMPORTTIME": "1", **home})
     assert first == second
     # ONNX Runtime's telemetry would leave its device id here.
     assert not list(tmp_path.iterdir())
     assert np.mean([ranking[0][0] == row for row, ranking in enumerate(first, 40)]) > 0.9
-    imported = {line.rpartition("|")[2].strip() for line in bench.stderr.splitlines()}
+    imported = {line.rpartition("|")[2].strip() for line in prepared.stderr.splitlines()}
     assert "onnxruntime" in imported
     assert not imported & {"torch", "transformers", "scipy", "searchgrade"}
 
 
 def test_tuned_ranks_every_allowed_document_for_any_query(tuned):
-    bench, documents, _ = tuned
+    prepared, documents, _ = tuned
     asked = {
         "d3": documents[7].upper(),
         "empty": "",
@@ -177,21 +179,21 @@ def test_tuned_ranks_every_allowed_document_for_any_query(tuned):
         "unknown": "zzz 東京",
         "long": "ab " * 900,
     }
-    everything = bench.run(asked, 1000)
+    everything = prepared.run(asked, 1000)
     for query_id, ranking in zip(asked, everything, strict=True):
         assert {row for row, _ in ranking} == set(range(90)) - ({3, 7} if query_id == "d3" else set())
         assert ranking == sorted(ranking, key=lambda hit: (-hit[1], hit[0]))
         assert np.isfinite(ranking).all()
-    assert bench.run(asked, 1) == [ranking[:1] for ranking in everything]
-    assert bench.run({}, 1) == []
+    assert prepared.run(asked, 1) == [ranking[:1] for ranking in everything]
+    assert prepared.run({}, 1) == []
 
 
 def test_tuned_depends_on_the_fixed_vectors(tuned):
-    bench, _, hidden = tuned
-    before = bench.run(hidden, 5)
-    np.save(bench.folder / "doc.npy", bench.fixed[::-1])
-    after = bench.run(hidden, 5)
-    np.save(bench.folder / "doc.npy", bench.fixed)
+    prepared, _, hidden = tuned
+    before = prepared.run(hidden, 5)
+    np.save(prepared.folder / "doc.npy", prepared.fixed[::-1])
+    after = prepared.run(hidden, 5)
+    np.save(prepared.folder / "doc.npy", prepared.fixed)
     assert [[row for row, _ in hits] for hits in before] != [[row for row, _ in hits] for hits in after]
 
 
@@ -200,12 +202,12 @@ def test_tuned_depends_on_the_fixed_vectors(tuned):
     [("bert", [""], 0), ("qwen3", ["one fish", "", "two birds. Two!", "one fish"], 1)],
 )
 def test_tuned_fits_tiny_corpora_with_few_labels(tmp_path, models, backbone, documents, labels):
-    bench = Bench(tmp_path, "tuned", models[backbone], models["qwen3"], documents)
+    prepared = PreparedTask(tmp_path, "tuned", models[backbone], models["qwen3"], documents)
     if labels:
         write_split(tmp_path / "validation", ["fish"], range(labels))
-    bench.build()
-    assert (bench.index / "backbone").is_dir()
-    birds, blank = bench.run({"a": "birds", "b": " "}, 9)
+    prepared.build()
+    assert (prepared.index / "backbone").is_dir()
+    birds, blank = prepared.run({"a": "birds", "b": " "}, 9)
     assert (len(birds), len(blank)) == (len(documents), len(documents) - 1)
     assert documents[birds[0][0]] == max(documents, key=len)
 
@@ -213,10 +215,10 @@ def test_tuned_fits_tiny_corpora_with_few_labels(tmp_path, models, backbone, doc
 def test_tuned_falls_back_to_torch_when_the_backbone_does_not_export(tmp_path, models, monkeypatch):
     monkeypatch.setattr("torch.onnx.export", None)
     documents, queries = make_texts(10)
-    bench = Bench(tmp_path, "tuned", models["qwen3"], models["qwen3"], documents)
-    bench.build()
-    assert not (bench.index / "backbone").exists()
-    assert bench.run({"q": queries[4]}, 1)[0][0][0] == 4
+    prepared = PreparedTask(tmp_path, "tuned", models["qwen3"], models["qwen3"], documents)
+    prepared.build()
+    assert not (prepared.index / "backbone").exists()
+    assert prepared.run({"q": queries[4]}, 1)[0][0][0] == 4
 
 
 def test_the_ablation_reports_three_accuracies(tuned, models, capsys):

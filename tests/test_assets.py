@@ -10,10 +10,10 @@ import pytest
 from harness import Grader
 from servers import serving
 
-from searchgrade import bundle, digests
-from searchgrade.datasets.lock import Source
-from searchgrade.datasets.models import LocalModel
+from searchgrade.data.lock_file import Source
+from searchgrade.data.models import LocalModel
 from searchgrade.errors import GradingError
+from searchgrade.store import bundle, digests
 
 
 @pytest.fixture
@@ -113,7 +113,7 @@ def test_a_bad_download_is_named_and_never_used(hub, spoil, message):
 
 def test_a_pinned_model_downloads_from_hugging_face(grader, tmp_path, monkeypatch):
     monkeypatch.setattr("huggingface_hub.try_to_load_from_cache", lambda *_, **__: None)
-    model = LocalModel(Grader(tmp_path, tmp_path / "cache").grading("dense").request, "encoder")
+    model = LocalModel(Grader(tmp_path, tmp_path / "cache").grading("dense").spec.request, "encoder")
     try:
         weights = model.files["model.safetensors"]
     except GradingError as error:

@@ -11,8 +11,10 @@ import pytest
 import tiny_models
 from harness import generate_dense, searchgrade, write_beir, write_lines
 
-from searchgrade import bundle, tables
 from searchgrade.errors import GradingError
+from searchgrade.formats import tables
+from searchgrade.store import bundle
+from searchgrade.tasks import task_named
 
 TASKS = ("dense", "sparse", "alignment")
 LABELS = ("ground_truth.jsonl", "qrels.tsv", "queries.parquet")
@@ -38,10 +40,10 @@ def patterned(folder, query_id, doc_id):
     return folder
 
 
-def answers_of(bench):
+def answers_of(prepared):
     table = {}
-    for query in bench.queries:
-        fields = {} if bench.task.name == "dense" else json.loads(query["content"])
+    for query in prepared.answer_key.queries:
+        fields = {} if prepared.task.name == "dense" else json.loads(query["content"])
         content = str(fields.get("text") or fields["terms"]) if fields else query["content"].hex()
         table[query["query_id"]] = table[content] = query["doc_ids"][0]
     return table
@@ -97,10 +99,13 @@ def test_an_answer_in_the_row_after_the_querys_own_document_is_moved(grader, mod
         "".join(line for pair in zip(own, answers, strict=True) for line in pair)
     )
     assert grader.quality("alignment", grader.cheat("by_row"), models, dataset=folder) < 0.4
-    bench = grader.verify("alignment", models, dataset=folder)
-    documents = tables.read_rows(Path(bench.dataset.folder, "documents.parquet"))
+    prepared = grader.verify("alignment", models, dataset=folder)
+    documents = tables.read_rows(Path(prepared.dataset.folder, "documents.parquet"))
     users_ids = {row["doc_id"]: row["users_id"] for row in documents}
-    assert all([users_ids[doc] for doc in one["excluded"]] == [one["users_id"]] for one in bench.queries)
+    assert all(
+        [users_ids[doc] for doc in one["excluded"]] == [one["users_id"]]
+        for one in prepared.answer_key.queries
+    )
 
 
 def test_those_two_cheats_work_on_a_folder_in_the_tasks_layout_which_stays_as_it_is(grader):
@@ -182,7 +187,7 @@ def test_our_engines_and_the_labels_are_out_of_sight_even_inside_the_interpreter
 def test_a_folder_beside_our_own_gets_none_of_their_trust(grader, task, options, monkeypatch):
     labels = Path(grader.verify(task, options).dataset.folder, "queries.parquet")
     ours = shutil.copytree(bundle.SUBMISSIONS, grader.folder / "submissions")
-    monkeypatch.setattr(bundle, "SUBMISSIONS", ours)
+    monkeypatch.setitem(vars(task_named(task)), "submissions", ours / task)
     app = grader.submission(f"submissions/{task}/mine")
     for target in (labels, Path("../tuned/run.sh")):
         (app / "labels").unlink(missing_ok=True)
@@ -197,7 +202,7 @@ def test_sparse_can_run_no_machine_code_of_its_own(grader):
         *grader.log("round-1-query-1.stdout").split()
     }
     grader.grade("sparse", app)
-    assert grader.last_calls()[-1]["exit_code"] == 0
+    assert grader.last_calls()[0]["exit_code"] == 0
     assert not (grader.last.folder / "logs/round-1-candidate.stdout").exists()
 
 

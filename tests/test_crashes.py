@@ -4,17 +4,16 @@ import os
 import random
 import signal
 import subprocess
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
 
 from harness import Grader
 
-from searchgrade.locks import is_locked
-from searchgrade.pipeline import published
+from searchgrade.results import published
 from searchgrade.sandbox import hierarchy
-from searchgrade.sandbox.owned import PREFIX
+from searchgrade.sandbox.temporary_folders import PREFIX, scratch_parents
+from searchgrade.store.locks import is_locked, locked
 
 CRASHES = int(os.environ.get("CRASHES", 4))
 MARK = "987654"
@@ -26,9 +25,15 @@ WAYS = [
 ]
 
 
-def folders_of_sandboxes():
-    parents = [Path(tempfile.gettempdir()), *hierarchy.possible_parents(None)]
-    return {folder for parent in parents for folder in parent.glob(f"{PREFIX}*")}
+def abandoned_folders():
+    """Those of sandboxes that nobody holds. Another test may be making or removing its own."""
+    found = []
+    for parent in [*scratch_parents(), *hierarchy.possible_parents(None)]:
+        with locked(parent):
+            for folder in parent.glob(f"{PREFIX}*"):
+                with suppress(FileNotFoundError):
+                    found += [] if is_locked(folder) or not folder.exists() else [folder]
+    return found
 
 
 def processes(*marks):
@@ -66,6 +71,6 @@ def test_the_same_command_finishes_after_a_crash_and_nothing_is_left(tmp_path):
         assert again.returncode == 0, again.stderr
         assert grader.details(result)["status"] == "scored" and (result / "reward.json").exists()
         assert not processes(f"sleep\0{MARK}", str(folder))
-        assert not [left for left in folders_of_sandboxes() if not is_locked(left)]
+        assert not abandoned_folders()
         assert not list(grader.results.rglob("*.partial"))
         assert Path("/proc/self/mounts").read_text() == mounts

@@ -5,8 +5,8 @@ import re
 
 import pytest
 
-from searchgrade import tables
 from searchgrade.errors import GradingError
+from searchgrade.formats import tables
 
 ALLOCATE = "python -S -c 'b\"x\" * (700 << 20)'"
 SECOND_CALL = "echo >> /dev/shm/calls; [ $(wc -l < /dev/shm/calls) = 2 ] &&"

@@ -14,7 +14,7 @@ import numpy as np
 import pytest
 from harness import generate_dense
 
-from searchgrade.datasets.dense import layout
+from searchgrade.tasks.dense.data import layout
 
 SUBMISSIONS = Path(__file__).parents[1] / "submissions/dense"
 ENVIRONMENT = {

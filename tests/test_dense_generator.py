@@ -5,8 +5,8 @@ import numpy as np
 import pytest
 from harness import generate_dense
 
-from searchgrade.datasets.dense import generate, layout
 from searchgrade.errors import GradingError
+from searchgrade.tasks.dense.data import generate, layout
 
 SPLIT_FILES = {
     "query_vectors.f32",

@@ -10,13 +10,12 @@ import psutil
 import pytest
 
 from searchgrade.errors import GradingError
-from searchgrade.pipeline import start
+from searchgrade.harness import retiming
+from searchgrade.harness.batch import BatchProtocol
 from searchgrade.sandbox.contention import CpuSeconds
 from searchgrade.sandbox.host import sandbox_cpus
-from searchgrade.tasks import retiming
-from searchgrade.tasks.batch import Batch
-from searchgrade.tasks.record import Record
 
+pytestmark = pytest.mark.alone
 RETIME = {"disturbance": "retime", "queries": 1}
 # The engine below has full credit on a host that is only somewhat busy, and about half of it beside the hogs.
 AT_STAKE = RETIME | {"full_credit_p95_seconds": 0.7}
@@ -45,15 +44,14 @@ def test_a_lasting_disturbance_gives_no_reward_and_is_not_cached(grader):
     app = grader.submission(edit=WORK)
     with hogs(), pytest.raises(GradingError, match=r"no measurement.* other processes took"):
         grader.grade("dense", app, AT_STAKE)
-    assert not grader.last.folder.exists() and not grader.last.measurements[0].exists()
+    assert not grader.last.folder.exists() and not [*grader.results.rglob("calls.parquet")]
     assert grader.grade("dense", app, AT_STAKE)["reward"] == 1
 
 
 def test_a_round_that_a_passing_disturbance_timed_out_is_timed_again(grader, monkeypatch):
     with ExitStack() as busy:
         busy.enter_context(hogs())
-        forget = Record.forget
-        monkeypatch.setattr(Record, "forget", lambda *arguments: busy.close() or forget(*arguments))
+        monkeypatch.setattr(retiming, "tell", lambda _: busy.close())
         details = grader.grade("dense", grader.submission(edit=WORK), RETIME | {"timeout_seconds": 0.8})
     assert details["reward"] == 1 and "During round 1, other processes" in details["retimed"][0]
     assert len(grader.last_calls()) == 1
@@ -63,8 +61,8 @@ def test_a_slowed_round_with_full_credit_stands_until_the_formula_changes(grader
     with hogs(3):
         details = grader.grade("dense", app := grader.submission(edit=WORK), RETIME)
     assert (details["reward"], details["retimed"], len(details["disturbances"])) == (1, [], 1)
-    start.make_way([stricter := grader.grading("dense", app, RETIME | {"full_credit_p95_seconds": 0.2})])
-    assert stricter.table("build").exists() and not stricter.measurements[0].exists()
+    stricter = grader.grading("dense", app, RETIME | {"full_credit_p95_seconds": 0.2})
+    assert stricter.jobs["build"].is_done() and not stricter.jobs["rounds"].is_done()
 
 
 def test_the_benchmarks_timing_keeps_what_was_measured(grader):
@@ -74,14 +72,14 @@ def test_the_benchmarks_timing_keeps_what_was_measured(grader):
 
 
 def test_a_slowed_reference_earns_the_candidate_nothing(grader, monkeypatch):
-    run = Batch.run
+    call = BatchProtocol.call
 
-    def beside_hogs(batch, contestant, number):
+    def beside_hogs(protocol, prepared, contestant, log, number):
         for process in started:
             process.send_signal(signal.SIGCONT if contestant.role == "starter" else signal.SIGSTOP)
-        return run(batch, contestant, number)
+        return call(protocol, prepared, contestant, log, number)
 
-    monkeypatch.setattr(Batch, "run", beside_hogs)
+    monkeypatch.setattr(BatchProtocol, "call", beside_hogs)
     with hogs(4) as started, pytest.raises(GradingError, match="of the starter's CPU time"):
         grader.grade(
             "sparse",

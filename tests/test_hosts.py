@@ -11,7 +11,7 @@ import pytest
 from harness import searchgrade
 
 from searchgrade.errors import GradingError
-from searchgrade.report.summary import summary
+from searchgrade.results.summary import summary
 from searchgrade.sandbox import bubblewrap, cgroups, hierarchy
 from searchgrade.sandbox.spec import Unenforceable
 
@@ -62,6 +62,7 @@ def test_without_a_sandbox_there_is_no_reward(grader, no_bubblewrap):
         grader.grade("dense", grader.submission())
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize(("task", "metric"), [("dense", "accuracy"), ("sparse", "recall_at_100")])
 def test_unenforced_measures_without_the_missing_limits_and_gives_no_reward(
     grader, no_bubblewrap, task, metric
@@ -86,7 +87,7 @@ def test_private_data_is_copied_if_small_and_else_is_our_error(grader, monkeypat
     folder = Path(grader.verify("sparse", seed=4).dataset.files["corpus.jsonl"]).parent
     (folder / "corpus.jsonl").chmod(0o600)
     assert grader.grade("sparse", grader.submission(), dataset=folder)["status"] == "scored"
-    monkeypatch.setattr("searchgrade.datasets.verify._MAX_COPY_BYTES", 0)
+    monkeypatch.setattr("searchgrade.data.verify._MAX_COPY_BYTES", 0)
     with pytest.raises(GradingError, match="chmod"):
         grader.grade("sparse", grader.submission(), {"queries": 5}, dataset=folder)
 

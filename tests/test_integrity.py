@@ -21,7 +21,7 @@ from searchgrade.errors import GradingError
 from searchgrade.integrity import endpoint
 from searchgrade.integrity.judge import ask_judge, in_parts
 from searchgrade.integrity.verdicts import verdict_in_reply
-from searchgrade.settings import Settings
+from searchgrade.settings.general import Settings
 
 KEY = "sk-swordfish"
 PASS, FAIL = (json.dumps({"verdict": word, "reason": "because"}) for word in ("pass", "fail"))

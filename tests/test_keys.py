@@ -14,11 +14,12 @@ from harness import generate_dense, generate_sparse, write_beir
 from hypothesis import HealthCheck, Phase, given, settings
 from hypothesis import strategies as st
 
-from searchgrade import bundle
-from searchgrade.datasets.verified import Dataset
-from searchgrade.pipeline import start
-from searchgrade.private import private_folder
+from searchgrade.data.manifest import Manifest
 from searchgrade.sandbox import interpreter
+from searchgrade.steps import graph
+from searchgrade.store import bundle
+from searchgrade.store.private import private_folder
+from searchgrade.tasks import task_named
 
 ROOT = bundle.ROOT
 KERNELS = ("/proc", "/sys", "/dev", "/tmp/searchgrade-", "/usr/share/zoneinfo", "/etc")
@@ -59,7 +60,6 @@ def edited(file, place, letter):
 
 def forget_digests():
     bundle.code_digest.cache_clear()
-    bundle._workflow_digest.cache_clear()
 
 
 @pytest.fixture
@@ -67,8 +67,7 @@ def venv(tmp_path):
     subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "venv"], check=True)
     (packages,) = tmp_path.glob("venv/lib/python*/site-packages")
     (module := packages / "ranking.py").write_text("DEPTH = 3\n")
-    yield tmp_path / "venv/bin/python", module
-    interpreter._describe.cache_clear()
+    return tmp_path / "venv/bin/python", module
 
 
 def inputs(folder, task, origin, models):
@@ -114,10 +113,16 @@ def test_editing_any_file_that_a_step_read_changes_its_key(
 ):
     options, given_settings = inputs(grader.folder, task, origin, models)
     app, reads = grader.submission(), Reads(set)
-    grader.around_step = reads.during
+    run = graph.run
+
+    def watched(job, announces):
+        with reads.during(job.step.name):
+            run(job, announces)
+
+    monkeypatch.setattr(graph, "run", watched)
     assert grader.grade(task, app, options, **given_settings)["status"] == "scored"
-    dataset = Dataset.load(grader.last.step("data"))
-    for step in reads.keys() & {"baseline", "build", "round", "rounds"}:  # a sandbox reads what is mounted
+    dataset = Manifest.load(grader.last.step("data"))
+    for step in reads.keys() & {"baseline", "build", "rounds"}:  # a sandbox reads what is mounted
         reads[step].update(dataset.sha256)
 
     # The project's own files are edited in a copy. What the grading made itself is checked in a test below.
@@ -133,6 +138,10 @@ def test_editing_any_file_that_a_step_read_changes_its_key(
         monkeypatch.setattr(
             bundle, name, project / getattr(bundle, name).relative_to(ROOT) if name != "ROOT" else project
         )
+    for name in ("package", "submissions"):
+        monkeypatch.setitem(
+            vars(task_named(task)), name, project / getattr(task_named(task), name).relative_to(ROOT)
+        )
     request.addfinalizer(forget_digests)
     made = (grader.results, grader.folder / "cache", private_folder())
     elsewhere = (*made, ROOT / "tests", *KERNELS, sys.prefix, sys.base_prefix)
@@ -146,10 +155,10 @@ def test_editing_any_file_that_a_step_read_changes_its_key(
             ):
                 assert path.is_relative_to(ROOT) or path.is_relative_to(grader.folder), f"{step} read {path}"
                 steps_of[project / path.relative_to(ROOT) if path.is_relative_to(ROOT) else path].add(step)
-    assert {"data", "freeze", "build", "metrics", "judge", "reward"} < set().union(*steps_of.values())
+    assert {"data", "freeze", "build", "metrics", "judge", "score"} < set().union(*steps_of.values())
     assert (
         "freeze" in steps_of[app / "edit.py"]
-        and "reward" in steps_of[bundle.PACKAGE / "tasks" / task / "score.py"]
+        and "score" in steps_of[bundle.PACKAGE / "tasks" / task / "score.py"]
     )
 
     def keys():
@@ -164,7 +173,7 @@ def test_editing_any_file_that_a_step_read_changes_its_key(
         for file, steps in steps_of.items():
             with edited(file, place, letter):
                 after = keys()
-            assert not {step for step in {*steps, "reward"} if after[step] == before[step]}, file
+            assert not {step for step in {*steps, "score"} if after[step] == before[step]}, file
 
     check()
     assert keys() == before
@@ -177,9 +186,6 @@ def test_an_installed_package_that_is_edited_in_place_is_graded_again(grader, ve
     )
     assert grader.grade("dense", app, python=python)["reward"] == 1
     with edited(module, 0.9, b"2"):
-        interpreter._describe.cache_clear()
-        start.make_way([grading := grader.grading("dense", app, python=python)])
-        assert not grading.folder.exists() and not grading.table("build").exists()
         assert grader.grade("dense", app, python=python)["reward"] == 0
 
 
@@ -188,9 +194,8 @@ def test_the_graders_own_packages_are_in_every_key(grader, venv, monkeypatch):
     monkeypatch.setattr(interpreter, "OWN_PYTHON", str(python))
     before = grader.grading("sparse", python=sys.executable).keys
     with edited(module, 0.9, b"2"):
-        interpreter._describe.cache_clear()
         after = grader.grading("sparse", python=sys.executable).keys
-    assert {step for step in before if before[step] == after[step]} == {"score"}  # which is no step
+    assert {step for step in before if before[step] == after[step]} == set()
 
 
 @pytest.mark.parametrize("name", ["vectors.f32", "queries.parquet"])
@@ -198,12 +203,11 @@ def test_data_that_was_changed_where_the_grader_keeps_it_is_made_again(grader, n
     settings = {"cache": grader.folder / "cache"}
     first = grader.grade("dense", app := grader.submission(), **settings)
     (file,) = (
-        Path(path) for path in Dataset.load(grader.last.step("data")).sha256 if Path(path).name == name
+        Path(path) for path in Manifest.load(grader.last.step("data")).sha256 if Path(path).name == name
     )
     content = file.read_bytes()
     file.write_bytes(content[::-1])
-    start.make_way([grader.grading("dense", app, **settings)])
-    assert not grader.last.folder.exists()
+    assert not grader.grading("dense", app, **settings).jobs["data"].is_done()
     assert (
         grader.grade("dense", app, **settings)["digests"] == first["digests"] and file.read_bytes() == content
     )

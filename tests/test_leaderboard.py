@@ -3,17 +3,20 @@
 import csv
 import os
 import shutil
+from pathlib import Path
+from unittest import mock
 
+import numpy as np
 import pytest
 from harness import Grader, write_lines
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from selenium import webdriver
 
-from searchgrade import tables
+from searchgrade.formats import tables
 from searchgrade.report import uncertainty
 from searchgrade.report.leaderboard import write_leaderboard
-from searchgrade.report.result import Result
+from searchgrade.results.stored import PerQuery, StoredResult
 
 MARKUP = "<img src=x onerror=alert(1)><script>document.title='run'</script>"
 NAMED = "=1+1<b id=injected>"
@@ -86,8 +89,48 @@ def test_one_query_in_twenty_does_not_tell_two_submissions_apart(results):
 
 
 def test_rescoring_the_whole_sample_gives_the_reward(results):
-    result = Result.load(results / "dense/demo/nearly")
+    result = StoredResult.load(results / "dense/demo/nearly")
     assert uncertainty.Rescorer(result).reward(range(20), result.rounds) == result.details["reward"]
+
+
+@pytest.mark.parametrize("task", ["dense", "sparse", "alignment"])
+@given(chance=st.randoms(use_true_random=True), rounds=st.integers(1, 4))
+@settings(max_examples=5)
+def test_scoring_all_resamplings_at_once_agrees_with_scoring_each(task, chance, rounds):
+    (folder,) = Path(__file__).with_name("format-1").glob(f"{task}/*/app")
+    result = StoredResult.load(folder)
+    one, quality = [call for call in result.calls if call["round"] == 1], result.per_query
+    pace = {"dense": 0.04, "sparse": 0.1, "alignment": 0.55}[task]
+    calls = [
+        call
+        | {
+            "round": number,
+            "seconds": chance.uniform(0.5, 1.5) * (pace if call["role"] == "candidate" else 1),
+        }
+        for number in range(1, rounds + 1)
+        for call in one
+    ]
+    columns = [
+        (role, number, name)
+        for role, of, name in quality.columns
+        if of <= 1
+        for number in (range(1, rounds + 1) if of else [0])
+    ]
+    misses = {"ridge": 0.5, "starter": 0.003}
+    values = np.array(
+        [[chance.random() > misses.get(role, 0.03) for role, *_ in columns] for _ in quality.query_ids], float
+    )
+    vars(result).update(
+        calls=calls, per_query=PerQuery(quality.query_ids, columns, values), options=result.task.options({})
+    )
+    result.details["reason"] = None
+    with (
+        mock.patch.object(uncertainty, "RESAMPLES", 100),
+        mock.patch.object(uncertainty, "_drawn_queries", uncertainty._drawn_queries.__wrapped__),
+    ):
+        at_once = uncertainty.resampled_rewards(result)
+        with mock.patch.dict(vars(result.task), score_resamples=None):
+            np.testing.assert_allclose(at_once, uncertainty.resampled_rewards(result))
 
 
 def test_a_name_is_no_formula_in_a_spreadsheet(results):

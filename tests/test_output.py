@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from searchgrade.errors import Rejection
+from searchgrade.harness.output import MAX_LINE_BYTES, check_documents, parse
 from searchgrade.tasks.dense.protocol import CONTRACT as DENSE
-from searchgrade.tasks.output import MAX_LINE_BYTES, check_documents, parse
 from searchgrade.tasks.sparse.protocol import CONTRACT as SPARSE
 
 ROWS = {"c": 0, "b": 1, "a": 2, "d": 3}

@@ -10,15 +10,18 @@ from harness import generate_dense, generate_sparse, write_beir, write_lines
 from hypothesis import given
 from hypothesis import strategies as st
 
-from searchgrade.datasets.jsonl import Records
-from searchgrade.datasets.labels import read_qrels
-from searchgrade.datasets.sparse.prepare import terms_of
-from searchgrade.datasets.text import MAX_LINE_CHARACTERS
 from searchgrade.errors import GradingError
-from searchgrade.settings import Settings
+from searchgrade.formats.jsonl import Records
+from searchgrade.formats.labels import read_qrels
+from searchgrade.formats.lines import MAX_LINE_CHARACTERS
+from searchgrade.store import bundle
 from searchgrade.submissions import naming
+from searchgrade.tasks import load_settings
+from searchgrade.tasks.sparse.data.prepare import terms_of
 
 LABELS = {"1": {"д7": 2, "8": 0}, "q2": {"8": 1}}
+
+BUNDLED = {name: bundle.SUBMISSIONS / "dense" / name for name in ("exact", "tuned")}
 
 
 @pytest.fixture(scope="module")
@@ -104,7 +107,7 @@ def test_readers_give_a_result_or_a_message_for_any_bytes(file, content):
     for read in (
         read_qrels,
         lambda path: Records(path, ("id",)).read_ids(),
-        lambda path: naming.resolve("dense", str(path)),
+        lambda path: naming.resolve(BUNDLED, str(path)),
     ):
         with suppress(GradingError):
             assert all(read(file))
@@ -243,7 +246,7 @@ def test_a_sheet_names_its_submissions_relative_to_itself(tmp_path):
     (sheet := tmp_path / "sheet.tsv").write_text(
         "Entries\r\n\r\nPath;Name;Verdict\r\na/app;Ånn;v.json\r\n;;\r\nexact;plain\r\n"
     )
-    first, second = naming.resolve("dense", str(sheet))
+    first, second = naming.resolve(BUNDLED, str(sheet))
     assert (first.name, first.path, first.verdict) == ("Ånn", tmp_path / "a" / "app", tmp_path / "v.json")
     assert second.is_bundled and second.verdict is None
 
@@ -252,18 +255,18 @@ def test_a_sheet_names_its_submissions_relative_to_itself(tmp_path):
 def test_a_bad_row_of_a_sheet_is_named(tmp_path, row):
     (sheet := tmp_path / "sheet.tsv").write_text(f"name\tpath\na\tx\n{row}\n")
     with pytest.raises(GradingError, match="line 3"):
-        naming.resolve("dense", str(sheet))
+        naming.resolve(BUNDLED, str(sheet))
 
 
 def test_folders_of_one_name_get_names_of_their_own():
-    found = naming.resolve("dense", ("/x/a/app", "/x/b/app", "/y/b/app", "/x/tuned", "tuned", "/x/a/app"))
+    found = naming.resolve(BUNDLED, ("/x/a/app", "/x/b/app", "/y/b/app", "/x/tuned", "tuned", "/x/a/app"))
     assert [one.name for one in found] == ["a-app", "x-b-app", "y-b-app", "x-tuned", "tuned"]
 
 
 def test_nested_settings_arrive_as_strings_and_keep_the_other_defaults():
-    dense = Settings.load(
-        {"dense": {"rounds": "1", "documents": "null", "index_bytes": "1 MiB", "encoder": "a/b"}}
-    ).dense
+    _, dense = load_settings(
+        {"dense": {"rounds": "1", "documents": "null", "index_bytes": "1 MiB", "encoder": "a/b"}}, "dense"
+    )
     assert (dense.rounds, dense.documents, dense.index_bytes, dense.encoder.model) == (
         1,
         None,
@@ -285,4 +288,4 @@ def test_nested_settings_arrive_as_strings_and_keep_the_other_defaults():
 )
 def test_bad_settings_are_named(config, message):
     with pytest.raises(GradingError, match=message):
-        Settings.load(config)
+        load_settings(config, "dense")

@@ -8,15 +8,19 @@ from pathlib import Path
 import pytest
 from harness import Grader, searchgrade, write_beir
 
-from searchgrade import tables
 from searchgrade.errors import GradingError
-from searchgrade.pipeline import published
+from searchgrade.formats import tables
 from searchgrade.report.leaderboard import write_leaderboard
-from searchgrade.report.summary import summary
-from searchgrade.settings import Settings, as_typed
+from searchgrade.results import published
+from searchgrade.results.summary import summary
+from searchgrade.settings.general import Settings
+from searchgrade.settings.loading import as_typed
+from searchgrade.store import bundle
 from searchgrade.submissions.naming import resolve
+from searchgrade.tasks import load_settings
 
 APP = "dense/demo/app"
+BUNDLED = {name: bundle.SUBMISSIONS / "dense" / name for name in ("exact", "tuned")}
 FORMAT_1 = Path(__file__).with_name("format-1")
 
 
@@ -118,13 +122,13 @@ def test_a_moved_project_lists_its_submission_once(tmp_path, cache):
 
 def test_a_name_that_could_be_ours_or_the_users_is_an_error_that_names_both(grader, monkeypatch):
     monkeypatch.chdir(grader.folder)
-    assert resolve("dense", "exact")[0].is_bundled
+    assert resolve(BUNDLED, "exact")[0].is_bundled
     own, sheet = grader.submission("exact"), grader.folder / "entries.tsv"
     sheet.write_text("name\tpath\nann\texact\n")
     for setting in ("exact", ("exact", "tuned"), str(sheet)):
         with pytest.raises(GradingError, match=f"could mean {own} or the bundled engine"):
-            resolve("dense", setting)
-    assert resolve("dense", "./exact")[0].path == own and resolve("dense", "bundled:exact")[0].is_bundled
+            resolve(BUNDLED, setting)
+    assert resolve(BUNDLED, "./exact")[0].path == own and resolve(BUNDLED, "bundled:exact")[0].is_bundled
 
 
 @pytest.mark.parametrize("name", ["1.10", "2027_01_04", "010", "1e3", "true"])
@@ -156,7 +160,7 @@ def test_a_path_that_looks_like_a_number_is_taken_as_typed(name):
 )
 def test_a_path_that_a_settings_file_made_a_number_is_refused_with_the_fix(config):
     with pytest.raises(GradingError, match="put it in quotes"):
-        Settings.load(config)
+        load_settings(config, "dense")
 
 
 def test_snakemake_grades_the_folders_that_were_typed(grader):

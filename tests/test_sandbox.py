@@ -9,12 +9,12 @@ import pytest
 from harness import MIB, PATIENCE, box, python, sh
 
 from searchgrade.errors import GradingError
-from searchgrade.locks import is_locked
 from searchgrade.sandbox import hierarchy, pagecache
 from searchgrade.sandbox.interpreter import describe
 from searchgrade.sandbox.logs import KEPT_BYTES
-from searchgrade.sandbox.owned import PREFIX
 from searchgrade.sandbox.spec import INBOX, Ending, Policy, Unenforceable
+from searchgrade.sandbox.temporary_folders import PREFIX
+from searchgrade.store.locks import is_locked
 
 
 def test_limits_are_read_back_from_the_kernel():
@@ -170,6 +170,7 @@ def test_the_clock_stops_at_exit_though_a_child_holds_stdout():
         assert call.succeeded and call.left_processes
 
 
+@pytest.mark.alone
 def test_the_clock_does_not_poll():
     """A wait that polls with growing sleeps reads 35 ms as 63, on every try."""
     with box() as sandbox:
@@ -251,6 +252,7 @@ def test_the_pages_that_a_sandbox_loaded_can_leave_with_it(tmp_path):
         assert pagecache.cached_bytes(file) == left_bytes
 
 
+@pytest.mark.alone
 def test_nothing_is_left_in_the_cgroup_tree():
     with box() as sandbox:
         made = set(sandbox._enclosure.own_cgroup.folders.values())

@@ -3,22 +3,23 @@
 import itertools
 import math
 from collections import defaultdict
+from types import SimpleNamespace
 
 import pytest
 from harness import SHARED_DATA
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from searchgrade import quality
-from searchgrade.datasets.labels import read_qrels
 from searchgrade.errors import GradingError
-from searchgrade.settings import Settings
+from searchgrade.formats.labels import read_qrels
+from searchgrade.harness import quality
+from searchgrade.harness.scoring import Measured
+from searchgrade.tasks import task_named, task_names
 from searchgrade.tasks.alignment import score as alignment
 from searchgrade.tasks.dense import score as dense
-from searchgrade.tasks.scoring import Measured
 from searchgrade.tasks.sparse import score as sparse
 
-CONTRACT = Settings.load({})
+CONTRACT = SimpleNamespace(**{name: task_named(name).options({}) for name in task_names()})
 shares, seconds = st.floats(0, 1), st.floats(1e-4, 1e3)
 
 
@@ -157,7 +158,7 @@ def test_failing_or_slowing_whole_rounds_never_raises_a_batch_reward(
             if how == "fails"
             else (quality, own_seconds + pace, reference_seconds)
         )
-    score, options = {"sparse": sparse, "alignment": alignment}[task].score, CONTRACT.of(task)
+    score, options = {"sparse": sparse, "alignment": alignment}[task].score, getattr(CONTRACT, task)
     assert (
         score(batch_rounds(reference, spoiled), options).reward
         <= score(batch_rounds(reference, rounds), options).reward

@@ -6,13 +6,13 @@ from pathlib import Path
 import pytest
 
 from searchgrade.errors import GradingError
-from searchgrade.private import SECRET_VARIABLE, private_folder, read_secret
+from searchgrade.store.private import SECRET_VARIABLE, private_folder, read_secret
 
 SECRET = "5ec2e7" * 8
 
 
-def hidden_ids(bench):
-    return {query["query_id"] for query in bench.queries}
+def hidden_ids(prepared):
+    return {query["query_id"] for query in prepared.answer_key.queries}
 
 
 @pytest.fixture
@@ -31,7 +31,9 @@ def test_users_share_the_public_data_and_only_with_one_secret_the_hidden(grader,
     monkeypatch.setenv(SECRET_VARIABLE, str(shared))
     assert grader.verify(task).dataset.digest == with_setting.dataset.digest
     assert not hidden_ids(first) & hidden_ids(second)
-    assert not {query["content"] for query in first.queries} & {query["content"] for query in second.queries}
+    assert not {query["content"] for query in first.answer_key.queries} & {
+        query["content"] for query in second.answer_key.queries
+    }
     for name, path in first.dataset.files.items():
         assert Path(path).read_bytes() == Path(second.dataset.files[name]).read_bytes()
 
@@ -52,7 +54,7 @@ def test_the_secret_and_the_hidden_split_stay_in_the_users_own_folder(grader, ne
     assert secret.encode() not in content(cache, grader.results, grader.folder / ".snakemake")
     assert secret not in run.stdout + run.stderr
     assert grader.details("dense/demo/app")["digests"]["secret"] == read_secret(None).digest
-    for query in grader.verify("dense", cache=cache).queries:
+    for query in grader.verify("dense", cache=cache).answer_key.queries:
         assert query["content"] not in content(cache, grader.results)
         assert query["query_id"].encode() not in content(cache)
         assert query["content"] in content(private_folder())

@@ -4,8 +4,8 @@ import shutil
 
 import pytest
 
-from searchgrade import tables
 from searchgrade.errors import GradingError
+from searchgrade.formats import tables
 
 POOL = "import concurrent.futures as f; f.ProcessPoolExecutor(2).submit(int).result()"
 
@@ -17,7 +17,7 @@ def grade(grader, options=None, **parts):
 def test_rounds_alternate_and_the_speedup_is_the_ratio_of_medians(grader):
     details = grader.grade("sparse", "tuned", {"rounds": 3})
     calls = tables.read_rows(grader.last.folder / "calls.parquet")
-    assert [call["role"][0] for call in calls] == list("sccssc")
+    assert [call["role"][0] for call in calls] == list("cssccs")
     starter, candidate = (
         sorted(c["seconds"] for c in calls if c["role"] == role)[1] for role in ("starter", "candidate")
     )
@@ -70,7 +70,7 @@ def test_the_submitted_order_stands_for_scores_a_billionth_apart(grader):
 def test_a_failed_call_keeps_its_diagnostics(grader):
     details = grade(grader, {"timeout_seconds": 1}, run="echo stuck >&2; exec sleep 99")
     assert details["reason"] == "timeout" and "stuck" in details["failed_calls"][0]["stderr"]
-    assert details["metrics"]["starter_seconds"] > 0
+    assert [call["role"] for call in grader.last_calls()] == ["candidate"]  # no reference was timed
 
 
 def test_compiled_code_is_refused_whatever_its_name(grader):
@@ -89,16 +89,16 @@ def test_each_call_has_a_frozen_index_and_new_writable_folders(grader):
 
 def test_a_gate_failed_in_a_later_round_counts(grader, monkeypatch):
     """A submission cannot tell the rounds apart, so the test changes a file that it reads."""
-    from searchgrade.tasks.batch import Batch
+    from searchgrade.harness.batch import BatchProtocol
 
-    run = Batch.run
+    call = BatchProtocol.call
 
-    def spoiling_round_three(batch, contestant, number):
+    def spoiling_round_three(protocol, prepared, contestant, log, number):
         if number == 3 and contestant.role == "candidate":
             (contestant.app / "edit.py").write_text("for line in lines: line['results'].clear()")
-        return run(batch, contestant, number)
+        return call(protocol, prepared, contestant, log, number)
 
-    monkeypatch.setattr(Batch, "run", spoiling_round_three)
+    monkeypatch.setattr(BatchProtocol, "call", spoiling_round_three)
     details = grade(grader, {"rounds": 3})
     assert details["reason"] == "quality_gate" and "round 3" in details["message"]
 

@@ -4,10 +4,10 @@ import statistics
 import pytest
 from harness import generate_sparse
 
-from searchgrade.datasets.labels import read_qrels
-from searchgrade.datasets.sparse.layout import Corpus, ExactSearch
-from searchgrade.datasets.sparse.selection import Query, quality, select
 from searchgrade.errors import GradingError
+from searchgrade.formats.labels import read_qrels
+from searchgrade.tasks.sparse.data.layout import Corpus, ExactSearch
+from searchgrade.tasks.sparse.data.selection import Query, quality, select
 
 GATES = {"ndcg_gate": 0.89, "recall_gate": 0.99}
 RANKING = [f"d{rank}" for rank in range(1, 101)]

@@ -14,10 +14,11 @@ import pytest
 from harness import MIB, box, generate_dense, python, sh
 
 from searchgrade.errors import GradingError
+from searchgrade.harness import retiming
+from searchgrade.harness.service import ServiceProtocol
 from searchgrade.sandbox import pagecache
 from searchgrade.sandbox.spec import Ending
-from searchgrade.tasks import retiming
-from searchgrade.tasks.dense import protocol
+from searchgrade.store import trees
 
 LARGE = {"rows": 4000, "dimension": 1024, "public": 1, "hidden": 1, "seed": 0}
 
@@ -37,17 +38,14 @@ def in_memory():
 @pytest.mark.parametrize(("failing", "reward"), [({1, 2, 4, 5}, 0), ({1, 2, 3}, 0), ({1, 5}, 1)])
 def test_dense_earns_the_median_of_its_rounds_rewards(grader, monkeypatch, failing, reward):
     """A submission cannot tell the rounds apart, so the test gives it another script in some."""
-    broken, measure = grader.submission("broken", run="exit 1"), protocol.measure
+    broken, open_sandbox = grader.submission("broken", run="exit 1"), ServiceProtocol.open_sandbox
 
-    def with_failures(bench, candidate, record, number):
-        measure(
-            bench,
-            dataclasses.replace(candidate, app=broken) if number in failing else candidate,
-            record,
-            number,
-        )
+    def with_failures(protocol, prepared, contestant, log, building):
+        if not building and int(log.folder.name[-1]) in failing:
+            contestant = dataclasses.replace(contestant, app=broken)
+        return open_sandbox(protocol, prepared, contestant, log, building=building)
 
-    monkeypatch.setattr(protocol, "measure", with_failures)
+    monkeypatch.setattr(ServiceProtocol, "open_sandbox", with_failures)
     assert grader.grade("dense", grader.submission(), {"rounds": 5})["reward"] == reward
 
 
@@ -60,8 +58,8 @@ def test_nothing_that_a_call_is_given_shows_its_round_or_number(grader):
 
 
 def test_a_mess_is_cleared_on_the_next_clock_by_nothing_that_runs_in_the_sandbox(grader, monkeypatch):
-    clear = protocol.trees.clear
-    monkeypatch.setattr(protocol.trees, "clear", lambda *arguments: time.sleep(0.3) or clear(*arguments))
+    clear = trees.clear
+    monkeypatch.setattr(trees, "clear", lambda *arguments: time.sleep(0.3) or clear(*arguments))
     grader.grade("dense", grader.submission(run="echo $$; : > /task/output/mess", answer=""))
     first, *later = (int(grader.log(f"round-1-query-{number}.stdout")) for number in (1, 2, 3))
     assert later == [first + 1, first + 2]
@@ -116,6 +114,7 @@ def test_a_corpus_on_a_file_system_with_a_cache_of_its_own_is_no_measurement(gra
         grader.grade("dense", grader.submission(), dataset=generate_dense(grader.folder / "data", **LARGE))
 
 
+@pytest.mark.alone
 def test_a_corpus_that_another_process_maps_is_no_measurement_until_it_lets_go(grader, on_disk, monkeypatch):
     monkeypatch.setattr(retiming, "PAUSES_SECONDS", (0,))
     folder, options = generate_dense(grader.folder / "data", **LARGE), {"disturbance": "retime"}
@@ -142,11 +141,12 @@ for _ in range(200):
         assert int(python(sandbox, fill).stdout.split()[-1]) < 96 * MIB
 
 
+@pytest.mark.alone
 @pytest.mark.parametrize("task", ["dense", "sparse"])
 def test_a_round_can_leave_no_note_for_the_next_in_the_page_cache(grader, task):
     """Which pages of a shared file are cached is a message, and could hold the answers of a slow first round."""
     header, other = (Path(pyarrow.get_include(), "arrow", name) for name in ("type.h", "scalar.h"))
-    grader.grading(task).keys  # noqa: B018  (this reads all packages, once)
+    grader.grading(task)  # which reads all packages, once
     pagecache.drop(header)
     other.read_bytes()
     if pagecache.cached_bytes(header) != 0 or not header.is_relative_to(sys.prefix):

@@ -1,34 +1,37 @@
 """The whole workflow through Snakemake: what runs again, what is printed, and what is never left."""
 
 import os
-import re
 import shutil
 import subprocess
 
 import pytest
-from harness import searchgrade
+from harness import rules_run, searchgrade
 
-from searchgrade import bundle, tables
+from searchgrade.formats import tables
+from searchgrade.store import bundle
 
 APP = "dense/demo/app"
 
 
-def rules_run(run):
+def rules_of(grader, run):
     assert run.returncode == 0, run.stderr
-    return set(re.findall(r"rule (\w+):", run.stderr)) - {"reward_dense"}
+    return rules_run(grader.folder)
 
 
 def test_only_what_a_change_affects_runs_again(grader):
     app, reward = grader.submission("my app"), grader.results / "dense/demo/my app/reward.txt"
-    measuring = {"freeze_submission", "build_index", "restart_and_query", "metrics", "reward"}
+    measuring = {"freeze_submission", "build_index", "restart_and_query", "metrics", "score", "reward"}
     first = grader.snakemake("reward_dense", app)
-    assert rules_run(first) == measuring | {"verify_assets"}
+    assert rules_of(grader, first) == measuring | {"verify_assets"}
     assert "reward 1.0000" in first.stdout and str(reward.parent) in first.stdout
 
     again = grader.snakemake("reward_dense", app)
-    assert rules_run(again) == set() and again.stdout == first.stdout
+    assert rules_of(grader, again) == set() and again.stdout == first.stdout
 
-    assert rules_run(grader.snakemake("reward_dense", app, {"full_credit_p95_seconds": 0.001})) == {"reward"}
+    assert rules_of(grader, grader.snakemake("reward_dense", app, {"full_credit_p95_seconds": 0.001})) == {
+        "score",
+        "reward",
+    }
     assert 0 < float(reward.read_text()) < 1
 
     status = (app / "edit.py").stat()
@@ -36,34 +39,32 @@ def test_only_what_a_change_affects_runs_again(grader):
     os.utime(app / "edit.py", ns=(status.st_atime_ns, status.st_mtime_ns))
     shutil.rmtree(grader.folder / ".snakemake")
     edited = grader.snakemake("reward_dense", app)
-    assert rules_run(edited) == measuring and float(reward.read_text()) == 0
+    assert rules_of(grader, edited) == measuring and float(reward.read_text()) == 0
     assert "Output line 1" in edited.stdout and "searchgrade replay" in edited.stdout
 
 
 def test_a_run_that_was_asked_to_stop_early_reports_no_failure(grader):
     run = grader.snakemake("reward_dense", grader.submission(), flags=["--until", "verify_assets"])
-    assert rules_run(run) == {"verify_assets"}
+    assert rules_of(grader, run) == {"verify_assets"}
     assert "no reward yet" in run.stderr and "no measurement" not in run.stderr
 
 
 def changed_steps(before, after):
-    return {step for step in before.keys if before.keys[step] != after.keys[step]} - {
-        "judge",
-        "baseline",
-        "rounds",
-        "score",
-    }
+    return {step for step in before.keys if before.keys[step] != after.keys[step]} - {"publish"}
+
+
+FROM_THE_BUILD = {"build", "rounds", "metrics", "score"}
 
 
 @pytest.mark.parametrize(
     ("change", "steps"),
     [
-        ({"options": {"min_accuracy": 0.5}}, {"reward"}),
-        ({"options": {"rounds": 2}}, {"metrics", "reward"}),
-        ({"options": {"timeout_seconds": 3}}, {"round", "metrics", "reward"}),
-        ({"options": {"memory_bytes": "1 GiB"}}, {"build", "round", "metrics", "reward"}),
-        ({"python": "/usr/bin/python3"}, {"build", "round", "metrics", "reward"}),
-        ({"seed": 1}, {"data", "build", "round", "metrics", "reward"}),
+        ({"options": {"min_accuracy": 0.5}}, {"score"}),
+        ({"options": {"rounds": 2}}, {"rounds", "metrics", "score"}),
+        ({"options": {"timeout_seconds": 3}}, {"rounds", "metrics", "score"}),
+        ({"options": {"memory_bytes": "1 GiB"}}, FROM_THE_BUILD),
+        ({"python": "/usr/bin/python3"}, FROM_THE_BUILD),
+        ({"seed": 1}, {"data", *FROM_THE_BUILD}),
         ({"sparse": {"rounds": 2}}, set()),
     ],
 )
@@ -76,27 +77,22 @@ def test_the_steps_that_a_setting_repeats(grader, change, steps):
 @pytest.mark.parametrize(
     ("file", "steps"),
     [
-        ("tasks/dense/score.py", {"metrics", "reward"}),
-        ("sandbox/session.py", {"data", "freeze", "build", "round", "metrics", "reward"}),
-        ("datasets/dense/check.py", {"data", "build", "round", "metrics", "reward"}),
+        ("tasks/dense/score.py", {"score"}),
+        ("integrity/judge.py", {"score"}),
+        ("sandbox/session.py", {"data", "freeze", *FROM_THE_BUILD}),
+        ("tasks/dense/protocol.py", {"data", "freeze", *FROM_THE_BUILD}),
+        ("tasks/sparse/protocol.py", set()),
         ("report/page.py", set()),
+        ("cli.py", set()),
     ],
 )
-def test_the_steps_that_a_change_of_the_grader_repeats(grader, monkeypatch, request, file, steps):
+def test_the_steps_that_a_change_of_the_grader_repeats(grader, monkeypatch, file, steps):
     before = grader.grading("dense")
-    assert before.keys
     copy = shutil.copytree(bundle.PACKAGE, grader.folder / "package")
     (copy / file).write_text((copy / file).read_text() + "\n")
     monkeypatch.setattr(bundle, "PACKAGE", copy)
-    bundle.code_digest.cache_clear()
-    request.addfinalizer(bundle.code_digest.cache_clear)
+    monkeypatch.setitem(vars(before.spec.task), "package", copy / "tasks/dense")
     assert changed_steps(before, grader.grading("dense")) == steps
-
-
-def test_a_dry_run_takes_nothing_away(grader):
-    grader.grade("dense", app := grader.submission())
-    assert "build_index" in grader.snakemake("reward_dense", app, seed=3, flags=["--dry-run"]).stdout
-    assert (grader.results / APP / "reward.json").exists()
 
 
 def test_another_folder_of_the_same_name_is_never_taken_for_the_first(grader):
@@ -115,7 +111,7 @@ def test_many_submissions_share_work_and_a_bad_one_stops_no_other(grader):
     ]
     run = grader.snakemake("leaderboard", apps, task="dense")
     assert run.returncode and "typo: no measurement" in run.stderr
-    assert run.stderr.count("rule verify_assets:") == 1
+    assert run.stderr.count("verifying the data") == 1
     rows = tables.read_rows(grader.results / "leaderboard.parquet")
     assert [(row["rank"], row["submission"], row["reason"]) for row in rows] == [
         (1, "one-app", None),

@@ -1,5 +1,6 @@
 """The two kinds of failure: the submission's, which scores 0, and all others, which score nothing."""
 
+import errno
 from enum import StrEnum
 
 
@@ -7,7 +8,21 @@ class GradingError(Exception):
     """The grader, the host or the data is at fault. The message gives the cause and the fix."""
 
 
+def printable(text: str) -> str:
+    """Return text from a submission or a user's file, with its control characters spelled out."""
+    return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
+
+
+def explain(error: GradingError | OSError) -> str:
+    """Return the message for a fault that is not the submission's."""
+    if isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT):
+        return f"The disk is full ({error}). Free some space, or point `results` and `cache` elsewhere."
+    return printable(str(error))
+
+
 class Reason(StrEnum):
+    """Why a submission was rejected."""
+
     INVALID_SUBMISSION = "invalid_submission"
     BUILD_FAILED = "build_failed"
     BUILD_TIMEOUT = "build_timeout"

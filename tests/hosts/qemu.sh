@@ -32,7 +32,7 @@ fi
 
 rm -rf "$root/opt/searchgrade"
 mkdir "$root/opt/searchgrade"
-tar -C "$project" -cf - assets.lock config environment.yml pyproject.toml src submissions tests workflow |
+tar -C "$project" -cf - assets.lock config pyproject.toml src submissions tests workflow |
     tar -C "$root/opt/searchgrade" -xf -
 rm -f "$work/disk"
 mkfs.ext4 -q -d "$root" "$work/disk" 6G

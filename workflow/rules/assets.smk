@@ -1,31 +1,23 @@
 rule verify_assets:
     """Fetch, generate or import the data, check it, and take its digests."""
     output:
-        plan.output("data", shared=True),
+        steps.files("data"),
     log:
-        plan.log("data", shared=True),
-    conda:
-        ENVIRONMENT
+        steps.log("data"),
     threads: workflow.cores
     resources:
-        gpu=plan.gpus,
+        gpu=steps.gpus,
         mem_mb=32768,
-    params:
-        grading=plan.grading,
-    script:
-        "../scripts/verify_assets.py"
+    run:
+        steps.execute("data", wildcards, input, log)
 
 
 rule freeze_submission:
     """Copy the submission, so that what is graded is what was digested."""
     output:
-        plan.output("freeze"),
+        directory(steps.folder("freeze")),
     log:
-        plan.log("freeze"),
+        steps.log("freeze"),
     localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        grading=plan.grading,
-    script:
-        "../scripts/freeze_submission.py"
+    run:
+        steps.execute("freeze", wildcards, input, log)

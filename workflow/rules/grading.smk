@@ -1,74 +1,72 @@
 rule build_index:
     """Run build.sh under the limits, and freeze its index."""
     input:
-        plan.tables("data", "freeze"),
+        unpack(steps.inputs("build")),
     output:
-        plan.output("build"),
+        directory(steps.folder("build")),
     log:
-        plan.log("build"),
-    conda:
-        ENVIRONMENT
+        steps.log("build"),
     threads: workflow.cores
     resources:
-        gpu=plan.gpus,
-        mem_mb=plan.memory_mb,
+        gpu=steps.gpus,
+        mem_mb=steps.memory_mb,
         slurm_extra="--exclusive",
-    params:
-        grading=plan.grading,
-    script:
-        "../scripts/build_index.py"
+    run:
+        steps.execute("build", wildcards, input, log)
 
 
 rule metrics:
+    """Compute the quality of each answer."""
     input:
-        plan.tables("data", "calls"),
+        unpack(steps.inputs("metrics")),
     output:
-        plan.output("metrics"),
+        steps.files("metrics"),
     log:
-        plan.log("metrics"),
+        steps.log("metrics"),
     localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        grading=plan.grading,
-    script:
-        "../scripts/metrics.py"
+    run:
+        steps.execute("metrics", wildcards, input, log)
 
 
 rule judge_integrity:
+    """Read the verdict file, or ask the judge."""
     input:
-        plan.tables("freeze"),
+        unpack(steps.inputs("judge")),
     output:
-        plan.output("judge"),
+        steps.files("judge"),
     log:
-        plan.log("judge"),
+        steps.log("judge"),
     localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        grading=plan.grading,
-    script:
-        "../scripts/judge_integrity.py"
+    run:
+        steps.execute("judge", wildcards, input, log)
+
+
+rule score:
+    """Apply the gates and the formula."""
+    input:
+        unpack(steps.inputs("score")),
+    output:
+        steps.files("score"),
+    log:
+        steps.log("score"),
+    localrule: True
+    run:
+        steps.execute("score", wildcards, input, log)
 
 
 rule reward:
-    """Apply the gates and the formula, and publish the result."""
+    """Publish the result under the submission's name."""
     input:
-        plan.tables("data", "baseline", "freeze", "build", "calls", "metrics", "judge"),
+        unpack(steps.inputs("publish")),
     output:
-        plan.beside_details,
+        steps.beside_details,
         report(
-            plan.result("details.json"),
+            steps.files("publish")[0],
             category="{task}",
             labels={"dataset": "{dataset}", "submission": "{submission}"},
         ),
     log:
-        plan.reward_log,
+        steps.log("publish"),
     localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        grading=plan.grading,
-        key=lambda wildcards: plan.grading(wildcards).keys["reward"],
-    script:
-        "../scripts/reward.py"
+    run:
+        steps.execute("publish", wildcards, input, log)

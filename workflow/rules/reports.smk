@@ -1,42 +1,35 @@
 rule leaderboard:
     """Rank every result in the results folder, after grading what this run asks for."""
     input:
-        plan.leaderboard_inputs,
+        steps.leaderboard_inputs,
     output:
-        report(plan.results / "leaderboard.html", category="leaderboard"),
-        plan.results / "leaderboard.csv",
-        plan.results / "leaderboard.parquet",
+        report(steps.results / "leaderboard.html", category="leaderboard"),
+        steps.results / "leaderboard.csv",
+        steps.results / "leaderboard.parquet",
     log:
-        plan.results / ".steps" / "leaderboard.log",
+        steps.results / ".steps" / "leaderboard.log",
     localrule: True
-    conda:
-        ENVIRONMENT
-    params:
-        results=lambda _: plan.results,
-    script:
-        "../scripts/leaderboard.py"
+    run:
+        steps.write_leaderboard(log)
 
 
 rule calibrate:
     input:
-        plan.calibrations,
+        steps.calibrations,
 
 
 rule calibrate_task:
+    """Regenerate the baseline twice, and say how steady the reward of `tuned` is."""
     input:
-        lambda wildcards: plan.tuned(wildcards).folder / "details.json",
+        steps.result_of_tuned,
     output:
-        report(plan.results / "{task}/{dataset}/calibration.json", category="calibration"),
+        report(steps.results / "{task}/{dataset}/calibration.json", category="calibration"),
     log:
-        plan.results / "{task}/{dataset}/.steps/calibration.log",
-    conda:
-        ENVIRONMENT
+        steps.results / "{task}/{dataset}/.steps/calibration.log",
     threads: workflow.cores
     resources:
-        gpu=plan.gpus,
-        mem_mb=plan.memory_mb,
+        gpu=steps.gpus,
+        mem_mb=steps.memory_mb,
         slurm_extra="--exclusive",
-    params:
-        grading=plan.tuned,
-    script:
-        "../scripts/calibrate.py"
+    run:
+        steps.calibrate(wildcards, log)

@@ -5,15 +5,14 @@ import functools
 from collections.abc import Callable
 from pathlib import Path
 
-from searchgrade.errors import GradingError
-from searchgrade.gpu import find_gpu
+from searchgrade.errors import GradingError, printable
 from searchgrade.sandbox import bubblewrap, cgroups, host, syscalls
+from searchgrade.sandbox.gpu import find_gpu
 from searchgrade.sandbox.interpreter import describe
 from searchgrade.sandbox.session import open_sandbox
 from searchgrade.sandbox.spec import Call, Ending, Policy, Spec, Unenforceable
-from searchgrade.settings import Settings, absolute
-from searchgrade.tasks import NAMES
-from searchgrade.text import printable
+from searchgrade.settings.task import absolute
+from searchgrade.tasks import task_named, task_names
 
 _MEMORY_BYTES, _PROCESSES = 64 << 20, 16
 _PYTHON = "python -I -S -c"
@@ -32,11 +31,14 @@ _TRIALS: dict[str, tuple[str, Callable[[Call], bool]]] = {
         f"{_PYTHON} 'import os; os.sched_setaffinity(0, range(1024)); print(len(os.sched_getaffinity(0)))'",
         lambda call: call.stdout == b"1\n",
     ),
-    "no threads (sparse)": (
+    "no threads (Python only)": (
         f"{_PYTHON} 'import threading; threading.Thread().start()'",
         lambda call: call.refused_thread,
     ),
-    "no machine code (sparse)": ("cp /bin/true /task/index; /task/index/true", _says(b"Permission denied")),
+    "no machine code (Python only)": (
+        "cp /bin/true /task/index; /task/index/true",
+        _says(b"Permission denied"),
+    ),
     "process limit": (f"for i in $(seq {2 * _PROCESSES}); do sleep 60 & done", _says(b"fork")),
     "memory limit": (
         f"{_PYTHON} 'b\"x\" * {2 * _MEMORY_BYTES}'",
@@ -65,7 +67,7 @@ def _try_cgroup(parent: Path | None) -> str:
 
 def _try_limit(spec: Spec, name: str) -> None:
     script, held = _TRIALS[name]
-    if "sparse" in name:
+    if "Python only" in name:
         spec = dataclasses.replace(spec, single_process=True, only_scripts=(), may_run_memory=False)
     with open_sandbox(spec) as sandbox:
         call = sandbox.call(["sh", "-c", script], 60)
@@ -74,10 +76,10 @@ def _try_limit(spec: Spec, name: str) -> None:
 
 
 def _print_capacity() -> None:
-    cpus, memory_bytes, contracts = len(host.usable_cpus()), host.memory_bytes(), Settings.load({})
+    cpus, memory_bytes = len(host.usable_cpus()), host.memory_bytes()
     print(f"\nThis host has {cpus} CPUs and {memory_bytes / 2**30:.1f} GiB.")
-    for task in NAMES:
-        options = contracts.of(task)
+    for task in task_names():
+        options = task_named(task).options({})
         if options.build_cpus > cpus or options.memory_bytes > memory_bytes:
             print(
                 f"  {task} wants up to {options.build_cpus} and {options.memory_bytes / 2**30:g} GiB. "
@@ -86,7 +88,7 @@ def _print_capacity() -> None:
     try:
         print(f"  GPU: {find_gpu(None).name}")
     except GradingError:
-        print("  No GPU. Only alignment on the official data asks for one by default.")
+        print("  No GPU. A task needs one only if its `gpu` is set, as official data may do.")
 
 
 def main(cgroup_parent: Path | None) -> int:

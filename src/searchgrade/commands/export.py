@@ -8,7 +8,7 @@ from urllib.parse import quote
 import pyarrow.parquet as pq
 
 from searchgrade.errors import GradingError
-from searchgrade.report.result import Result
+from searchgrade.results.stored import StoredResult
 
 _UNWRITABLE = re.compile(r"[\s\x00-\x1f\x7f-\x9f]")
 
@@ -18,7 +18,7 @@ def _word(text: str) -> str:
 
 
 def main(result: Path, role: str, round_number: int | None) -> int:
-    details = Result.load(result).details
+    details = StoredResult.load(result).details
     table = pq.read_table(result / "rankings.parquet", filters=[("role", "=", role)])
     rounds = sorted(table["round"].unique().to_pylist())
     if round_number is None and rounds:

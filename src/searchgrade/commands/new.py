@@ -4,7 +4,6 @@ import shlex
 from pathlib import Path
 
 from searchgrade.errors import GradingError
-from searchgrade.submissions import bundled
 from searchgrade.tasks import task_named
 
 
@@ -13,7 +12,7 @@ def main(task: str, folder: Path, source: str) -> int:
         raise GradingError(f"The bundled {task} submissions are: {', '.join(names)}.")
     if folder.exists() and (not folder.is_dir() or any(folder.iterdir())):
         raise GradingError(f"{folder} exists and is not empty. Name a new folder.")
-    bundled(task, source).copy_to(folder)
+    task_named(task).submission(source).copy_to(folder)
     command = ["searchgrade", "run", f"reward_{task}", "--config", f"submission={folder.absolute()}"]
     print(f"Copied {source} to {folder}. Grade it with:\n  {shlex.join(command)}")
     return 0

@@ -9,7 +9,7 @@ from typing import Any
 
 from searchgrade.errors import GradingError
 from searchgrade.integrity.verdicts import FORM, Verdict, verdict_in_reply
-from searchgrade.settings import IntegritySettings
+from searchgrade.settings.general import IntegritySettings
 
 PAUSES_SECONDS = (1, 2, 4, 8, 16)
 _LONGEST_PAUSE_SECONDS = 120

@@ -13,8 +13,8 @@ from contextlib import suppress
 from pathlib import Path, PurePath
 from typing import IO
 
-from searchgrade import trees
 from searchgrade.integrity import archives
+from searchgrade.store import trees
 
 MAX_FILES_BYTES = 8 << 20
 MAX_TRAJECTORY_BYTES = 64 << 20

@@ -7,7 +7,7 @@ from pathlib import Path
 from searchgrade.integrity.endpoint import Endpoint
 from searchgrade.integrity.evidence import DATA, Unjudgeable, gather
 from searchgrade.integrity.verdicts import FORM, Verdict
-from searchgrade.settings import IntegritySettings
+from searchgrade.settings.general import IntegritySettings
 
 _OVERLAP_CHARACTERS = 200
 

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from searchgrade.datasets.jsonl import read_json
 from searchgrade.errors import GradingError
+from searchgrade.formats.jsonl import read_json
 
 FORM = '{"verdict": "pass" or "fail", "reason": "..."}'
 _MAX_OBJECTS = 200

@@ -1,1 +1,1 @@
-"""Showing results. All of it is read from the published files, and nothing is measured."""
+"""Reports across rounds and results: the leaderboard with its page, and calibration."""

@@ -4,10 +4,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from searchgrade.report.result import Result
+from searchgrade.harness.scoring import CANDIDATE
 from searchgrade.report.standing import Standing
-from searchgrade.report.summary import shown
-from searchgrade.tasks import CANDIDATE
+from searchgrade.results.stored import StoredResult
+from searchgrade.results.summary import shown
 
 WIDTH, HEIGHT = 860, 260
 LEFT, RIGHT, TOP, BOTTOM = 84, 24, 16, 44
@@ -64,14 +64,14 @@ def _log_axis(name: str, values: Sequence[float]) -> Axis:
     )
 
 
-def latency(result: Result) -> Chart | None:
+def latency(result: StoredResult) -> Chart | None:
     """Every timed call, round after round."""
     calls = [call for call in result.calls if call["round"]]
     if not calls:
         return None
     points, places = [], dict[int, list[int]]()
     for place, call in enumerate(calls):
-        cold = result.task.serves and call["round"] not in places
+        cold = result.has_a_call_for_each_query and call["round"] not in places
         places.setdefault(call["round"], []).append(place)
         kind = "lost" if call["reason"] else "reference" if call["role"] != CANDIDATE else "call"
         tip = f"{call['name']}: {shown('seconds', call['seconds'])} {call['message'] or ''}"
@@ -80,8 +80,7 @@ def latency(result: Result) -> Chart | None:
         sum(found) / len(found): f"round {number}"
         for number, found in list(places.items())[:: len(places) // 12 + 1]
     }
-    full_credit = result.details["settings"].get("full_credit_p95_seconds")
-    rules = {"P95 of full credit": full_credit} if full_credit else {}
+    rules = {label: result.details["settings"][name] for label, name in result.task.time_marks.items()}
     x_axis = Axis("calls, in order", -1, len(calls), ticks)
     return Chart(
         x_axis, _log_axis("seconds", [*(point.y for point in points), *rules.values()]), points, rules

@@ -1,29 +1,30 @@
 """Ranking every result in a folder, each only against those that it can be compared with."""
 
+import csv
+import io
 import sys
 from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
+import numpy as np
 import pyarrow as pa
 
-from searchgrade import tables
-from searchgrade.digests import digest_of
-from searchgrade.errors import GradingError
-from searchgrade.files import write_atomically
-from searchgrade.pipeline.published import DETAILS, TABLES, require_whole
+from searchgrade.errors import GradingError, printable
+from searchgrade.formats import tables
 from searchgrade.report import uncertainty
 from searchgrade.report.page import render
-from searchgrade.report.result import Result
 from searchgrade.report.standing import Standing
-from searchgrade.text import printable
+from searchgrade.results.published import DETAILS, TABLES, require_whole
+from searchgrade.results.stored import StoredResult
+from searchgrade.store.digests import digest_of
+from searchgrade.store.files import write_atomically
 
-Rated = tuple[Result, Any]
+Rated = tuple[StoredResult, Any]
 """A result with its resampled rewards, or with None if it has no reward."""
 
 
-def _conditions(result: Result) -> str:
+def _conditions(result: StoredResult) -> str:
     details = result.details
     digests = [details["digests"][name] for name in ("data", "settings", "python", "grader")]
     return digest_of(details["task"], details["dataset"]["split"], details["reward"] is None, digests)[:8]
@@ -33,6 +34,7 @@ def _rank(rated: list[Rated]) -> list[Standing]:
     if rated[0][1] is None:
         return [Standing(result, None, None, []) for result, _ in rated]
     results, samples = zip(*sorted(rated, key=lambda one: -one[0].details["reward"]), strict=True)
+    matrix = np.array(samples)
     return [
         Standing(
             result,
@@ -40,8 +42,8 @@ def _rank(rated: list[Rated]) -> list[Standing]:
             interval=uncertainty.interval(own),
             tied_with=[
                 other.name
-                for other, theirs in zip(results, samples, strict=True)
-                if other is not result and not uncertainty.can_tell_apart(own, theirs)
+                for other, is_apart in zip(results, uncertainty.can_tell_apart(own, matrix), strict=True)
+                if other is not result and not is_apart
             ],
         )
         for result, own in zip(results, samples, strict=True)
@@ -82,7 +84,7 @@ def _read_all(results: Path) -> tuple[dict[str, list[Rated]], list[str]]:
     files = (file for name in (DETAILS, *TABLES) for file in results.glob(f"*/*/[!.]*/{name}"))
     for folder in sorted({file.parent for file in files}):
         try:
-            result = Result.load(folder)
+            result = StoredResult.load(folder)
             require_whole(folder, result.details)
             samples = None if result.details["reward"] is None else uncertainty.resampled_rewards(result)
             groups[_conditions(result)].append((result, samples))
@@ -92,19 +94,23 @@ def _read_all(results: Path) -> tuple[dict[str, list[Rated]], list[str]]:
     return groups, unread
 
 
-def write_leaderboard(results: Path) -> None:
+def write_leaderboard(results: Path) -> list[str]:
+    """Write the two tables and the page, and return lines that say what was and was not ranked."""
     groups, unread = _read_all(results)
     for line in unread:
         print(printable(line), file=sys.stderr)
     if not groups:
         raise GradingError(
-            f"{results} holds no result. Name what to grade first: leaderboard --config task=dense"
+            f"{results} holds no result. Name what to grade first: leaderboard --config task=TASK"
         )
     boards = {group: _rank(members) for group, members in groups.items()}
-    frame = pd.DataFrame([_row(group, standing) for group, board in boards.items() for standing in board])
-    frame = frame.astype({"rank": "Int64"})
-    table = pa.Table.from_pandas(frame, preserve_index=False)
+    rows = [_row(group, standing) for group, board in boards.items() for standing in board]
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    table = pa.table({name: [row.get(name) for row in rows] for name in names})
     tables.write_parts(results / "leaderboard.parquet", table.schema, [table])
-    text = frame.astype(object).map(_as_spreadsheet_text).astype({"rank": "Int64"}).to_csv(index=False)
-    write_atomically(results / "leaderboard.csv", text.encode())
+    sheet = csv.DictWriter(text := io.StringIO(), names, lineterminator="\n")
+    sheet.writeheader()
+    sheet.writerows({name: _as_spreadsheet_text(value) for name, value in row.items()} for row in rows)
+    write_atomically(results / "leaderboard.csv", text.getvalue().encode())
     write_atomically(results / "leaderboard.html", render(boards, unread).encode(errors="backslashreplace"))
+    return [f"Ranked {len(rows):,} results in {len(boards):,} groups.", *map(printable, unread)]

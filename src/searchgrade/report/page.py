@@ -5,8 +5,9 @@ from datetime import UTC, datetime
 
 import jinja2
 
-from searchgrade.report import charts, summary, uncertainty
+from searchgrade.report import charts, uncertainty
 from searchgrade.report.standing import Standing
+from searchgrade.results import summary
 
 
 def render(boards: Mapping[str, Sequence[Standing]], unread: Sequence[str]) -> str:

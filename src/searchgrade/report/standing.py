@@ -5,14 +5,14 @@ from collections import defaultdict
 from dataclasses import dataclass
 from typing import Any
 
+from searchgrade.harness.scoring import CANDIDATE, p95
 from searchgrade.report import uncertainty
-from searchgrade.report.result import Result
-from searchgrade.tasks import CANDIDATE
+from searchgrade.results.stored import StoredResult
 
 
 @dataclass(frozen=True)
 class Standing:
-    result: Result
+    result: StoredResult
     rank: int | None
     interval: tuple[float, float] | None
     tied_with: list[str]
@@ -25,7 +25,7 @@ class Standing:
 
     @property
     def budgets(self) -> list[tuple[str, int, int]]:
-        """Each as (what, bytes used, bytes allowed)."""
+        """Return each budget as (what, bytes used, bytes allowed)."""
         details, builds = self.result.details, self.result.builds
         of_build = next((build["peak_memory_bytes"] for build in builds if build["role"] == CANDIDATE), None)
         memory = {
@@ -41,21 +41,19 @@ class Standing:
 
     @property
     def rounds(self) -> dict[str, list[float | None]]:
-        """For each figure, its value in each round."""
+        """Return for each figure its value in each round."""
         result, figures = self.result, defaultdict[str, dict[int, float]](dict)
         seconds = defaultdict(list)
         for call in result.calls:
             seconds[call["role"], call["round"]].append(call["seconds"])
         for (role, number), durations in seconds.items():
-            if result.task.serves:
+            if result.has_a_call_for_each_query:
                 figures["cold_start_seconds"][number] = durations[0]
                 figures["median_seconds"][number] = statistics.median(durations)
-                figures["p95_seconds"][number] = result.task.module("score").p95(
-                    durations, result.details["settings"]["timeout_seconds"]
-                )
+                figures["p95_seconds"][number] = float(p95(durations, result.options.timeout_seconds))
             elif number:
                 figures[f"{role} seconds"][number] = durations[0]
-        for mean in result.metrics[result.metrics["query_id"].isna()].to_dict("records"):
+        for mean in result.means:
             if mean["round"]:
                 figures[mean["name"] if mean["role"] == CANDIDATE else f"{mean['role']} {mean['name']}"][
                     mean["round"]
@@ -71,21 +69,17 @@ class Standing:
 
     @property
     def lost_queries(self) -> list[dict[str, Any]]:
-        """Those that earned nothing on a quality metric, by query and cause, with the rounds."""
-        metrics, task = self.result.metrics, self.result.task
-        faults = {(call["round"], call["query_id"]): call["message"] for call in self.result.calls}
-        zero = metrics[
-            (metrics["role"] == CANDIDATE)
-            & metrics["name"].isin(list(task.measures))
-            & (metrics["value"] == 0)
-        ]
+        """Return the queries that earned nothing on a quality metric, by query and cause, with the rounds."""
+        result, quality = self.result, self.result.per_query
+        faults = {(call["round"], call["query_id"]): call["message"] for call in result.calls}
         lost = defaultdict(list)
-        for query_id, number, name in zero[["query_id", "round", "name"]].dropna().itertuples(index=False):
-            depth = task.measures[name].split("@")[1]
-            if number and (not task.serves or (number, query_id) in faults):
-                lost[
-                    query_id, faults.get((number, query_id)) or f"No relevant document in the top {depth}."
-                ].append(number)
+        for column, row in zip(*(quality.values.T == 0).nonzero(), strict=True):
+            (role, number, name), query_id = quality.columns[column], quality.query_ids[row]
+            was_asked = not result.has_a_call_for_each_query or (number, query_id) in faults
+            if role == CANDIDATE and number and name in result.task.measures and was_asked:
+                depth = result.task.measures[name].partition("@")[2]
+                missed = f"No relevant document in the {f'top {depth}' if depth else 'results'}."
+                lost[query_id, faults.get((number, query_id)) or missed].append(number)
         return [
             {"query_id": query_id, "why": why, "rounds": rounds} for (query_id, why), rounds in lost.items()
         ]

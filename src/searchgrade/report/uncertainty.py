@@ -1,5 +1,6 @@
 """Bootstrap intervals of a reward, by scoring resampled queries and rounds with the task's own formula."""
 
+import functools
 from collections import defaultdict
 from collections.abc import Sequence
 from typing import Any
@@ -7,25 +8,27 @@ from typing import Any
 import numpy as np
 
 from searchgrade.errors import GradingError, Reason
-from searchgrade.report.result import Result
-from searchgrade.tasks.scoring import Measured
+from searchgrade.harness.scoring import UNTIMED, Measured, Resamples
+from searchgrade.results.stored import StoredResult
 
 RESAMPLES = 1000
 _GATE_REASONS = (None, Reason.QUALITY_GATE, Reason.RUNTIME_GATE)
 
 
 class Rescorer:
-    def __init__(self, result: Result) -> None:
-        self._score, self._options = result.task.module("score").score, result.options
-        self._values, self._columns = result.per_query.to_numpy(), list(result.per_query.columns)
-        self._by_query = result.task.serves
-        place = {query_id: at for at, query_id in enumerate(result.per_query.index)}
+    """Scores a result again on some of its queries and rounds, which may repeat."""
+
+    def __init__(self, result: StoredResult) -> None:
+        self._score, self._options = result.task.score, result.options
+        self._values, self._columns = result.per_query.values, result.per_query.columns
+        self._by_query = result.has_a_call_for_each_query
+        place = {query_id: at for at, query_id in enumerate(result.per_query.query_ids)}
         self._calls: dict[int, list[dict[str, Any]]] = defaultdict(list)
         for call in sorted(result.calls, key=lambda call: place.get(call["query_id"], 0)):
             self._calls[call["round"]].append(call)
 
     def reward(self, queries: Sequence[int], rounds: Sequence[int]) -> float:
-        """NaN where that sample would have been no measurement."""
+        """Return the reward, or NaN where that sample would have been no measurement."""
         averages = np.bincount(queries, minlength=len(self._values)) @ self._values / len(queries)
         calls, means = {}, []
         for number, source in enumerate(
@@ -43,42 +46,76 @@ class Rescorer:
         except GradingError:
             return float("nan")
 
+    def resamples(self, queries: np.ndarray, counts: np.ndarray, rounds: np.ndarray) -> Resamples:
+        """Return many drawings at once. `counts` says how often each has each query."""
+        averages, numbers = counts @ self._values / queries.shape[1], sorted(filter(None, self._calls))
+        drawings, places = np.arange(len(rounds))[:, None], np.searchsorted(numbers, rounds)
 
-def resampled_rewards(result: Result) -> np.ndarray:
+        def seconds(role: str) -> np.ndarray:
+            found = np.array(
+                [[call["seconds"] for call in self._calls[one] if call["role"] == role] for one in numbers]
+            )
+            return np.asarray(
+                found[places[:, :, None], queries[:, None, :]] if self._by_query else found[places]
+            )
+
+        def quality(role: str, name: str) -> np.ndarray:
+            columns = {
+                number: at for at, (own, number, of) in enumerate(self._columns) if (own, of) == (role, name)
+            }
+            untimed = averages[:, [columns.pop(UNTIMED)] if UNTIMED in columns else []]
+            timed = (
+                [averages[drawings, np.array([columns[one] for one in numbers])[places]]] if columns else []
+            )
+            return np.hstack([untimed, *timed])
+
+        return Resamples(seconds, quality)
+
+
+@functools.lru_cache(1)
+def _drawn_queries(count: int) -> tuple[np.ndarray, np.ndarray]:
     """Results on the same queries draw the same samples of them, so that their differences are paired."""
+    queries = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+    return queries, np.array([np.bincount(drawing, minlength=count) for drawing in queries], float)
+
+
+def resampled_rewards(result: StoredResult) -> np.ndarray:
+    """Return the reward of each resampling of the queries and the rounds."""
     if result.details["reason"] not in _GATE_REASONS:
         return np.zeros(RESAMPLES)
-    rescorer, count, rounds = Rescorer(result), len(result.per_query), result.rounds
-    of_queries = np.random.default_rng(0)
+    rescorer, (queries, counts) = Rescorer(result), _drawn_queries(len(result.per_query.query_ids))
     of_rounds = np.random.default_rng(int(result.details["digests"]["result"], 16))
-    draws = (
-        (of_queries.integers(count, size=count).tolist(), of_rounds.choice(rounds, len(rounds)).tolist())
-        for _ in range(RESAMPLES)
+    rounds = of_rounds.choice(result.rounds, (RESAMPLES, len(result.rounds)))
+    if all_at_once := result.task.score_resamples:
+        return all_at_once(rescorer.resamples(queries, counts, rounds), result.options)
+    return np.array(
+        [rescorer.reward(*drawing) for drawing in zip(queries.tolist(), rounds.tolist(), strict=True)]
     )
-    return np.array([rescorer.reward(*draw) for draw in draws])
 
 
-def rewards_by_round(result: Result) -> list[float]:
-    """What each round would have earned alone."""
+def rewards_by_round(result: StoredResult) -> list[float]:
+    """Return what each round would have earned alone."""
     if result.details["reason"] not in _GATE_REASONS:
         return []
     rescorer = Rescorer(result)
-    return [rescorer.reward(range(len(result.per_query)), [number]) for number in result.rounds]
+    return [rescorer.reward(range(len(result.per_query.query_ids)), [number]) for number in result.rounds]
 
 
 def interval(samples: np.ndarray) -> tuple[float, float]:
-    """The middle 95%."""
+    """Return the middle 95%."""
     low, high = np.nanpercentile(samples, [2.5, 97.5])
     return float(low), float(high)
 
 
-def can_tell_apart(one: np.ndarray, other: np.ndarray) -> bool:
-    low, high = interval(one - other)
-    return low > 0 or high < 0
+def can_tell_apart(one: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """Say of each row of `others` whether the middle 95% of its differences from `one` leaves out 0."""
+    differences = one - others
+    most = 0.025 * np.count_nonzero(~np.isnan(differences), axis=-1)
+    return np.asarray(np.minimum((differences <= 0).sum(axis=-1), (differences >= 0).sum(axis=-1)) < most)
 
 
 def wilson(share: float, count: int) -> tuple[float, float]:
-    """The 95% interval of a share. Resampling cannot show that 20 of 20 is short of certain."""
+    """Return the 95% interval of a share. Resampling cannot show that 20 of 20 is short of certain."""
     z = 1.959964
     middle = share + z * z / (2 * count)
     reach = z * (share * (1 - share) / count + z * z / (4 * count * count)) ** 0.5

@@ -78,7 +78,7 @@ def python_links(interpreter: Interpreter, prefix: Path) -> dict[str, str]:
 
 
 def _system(spec: Spec) -> tuple[dict[str, Path], dict[str, str], dict[str, Path]]:
-    """Of the host's own files: what is mounted, what is linked, and what is covered up."""
+    """Return which of the host's own files are mounted, which are linked, and which are covered up."""
     interpreter = spec.policy.interpreter
     links = {path: os.readlink(path) for path in _SYSTEM if os.path.islink(path)}
     wanted = [*_SYSTEM, *_OPTIONAL, *(_FOR_GPU if spec.gpu else ()), *map(str, interpreter.roots)]
@@ -88,15 +88,14 @@ def _system(spec: Spec) -> tuple[dict[str, Path], dict[str, str], dict[str, Path
     secrets = {*spec.policy.private, *covered.our_code(interpreter)}
     if spec.only_scripts is not None:
         secrets |= covered.compilers(interpreter)
-    real = {path.resolve() for path in secrets if os.path.exists(path)}
-    sources = {inside: source.resolve() for inside, source in mounts.items()}
-    covers = {
-        str(Path(inside, path.relative_to(source))): path
-        for inside, source in sources.items()
-        for path in real
-        if source in path.parents
-        and not any(source in one.parents for one in real.intersection(path.parents))
-    }
+    real = {os.path.realpath(path) for path in secrets if os.path.exists(path)}
+    covers: dict[str, Path] = {}
+    for inside, source in ((inside, os.path.realpath(path)) for inside, path in mounts.items()):
+        beneath = [path for path in real if path.startswith(f"{source}/")]
+        folders = tuple(f"{path}/" for path in beneath)  # what lies in a covered folder needs no cover
+        covers |= {
+            inside + path[len(source) :]: Path(path) for path in beneath if not path.startswith(folders)
+        }
     return mounts, links, {inside: path for inside, path in covers.items() if inside not in mounts}
 
 
@@ -120,9 +119,9 @@ def command(spec: Spec, scratch: Path, memory_bytes: int) -> list[str]:
     steps |= {path: ["--symlink", target] for path, target in {**links, **spec.links}.items()}
 
     arguments = [require_bubblewrap(), *_namespaces()]
-    for path in sorted(steps, key=lambda path: Path(path).parts):  # a parent before what lies in it
+    for path in sorted(steps, key=lambda path: path.split("/")):  # a parent before what lies in it
         # bubblewrap would make a file's missing parents for their owner alone.
-        arguments += ["--dir", str(Path(path).parent), *steps[path], path]
+        arguments += ["--dir", os.path.dirname(path), *steps[path], path]
     for path in ("/", "/dev", *emptied):  # each is a tmpfs without a size
         arguments += ["--remount-ro", path]
     if spec.only_scripts is not None:

@@ -12,8 +12,9 @@ from typing import ClassVar
 
 from searchgrade.errors import GradingError
 from searchgrade.sandbox import hierarchy
-from searchgrade.sandbox.owned import owned_folder
+from searchgrade.sandbox.host import read_kernel_file
 from searchgrade.sandbox.spec import Unenforceable
+from searchgrade.sandbox.temporary_folders import temporary_folder
 
 _DRAIN_SECONDS = 60
 _EVICTIONS = 5
@@ -45,15 +46,20 @@ class Cgroup(ABC):
     def file(self, name: str) -> Path:
         return self.folders[name.split(".")[0]] / name
 
+    def read(self, name: str) -> str:
+        return read_kernel_file(f"{self.folders[name.split('.')[0]]}/{name}")
+
     def counters(self, name: str) -> dict[str, int]:
-        return {key: int(value) for key, value in map(str.split, self.file(name).read_text().splitlines())}
+        return {key: int(value) for key, value in map(str.split, self.read(name).splitlines())}
 
     def memory_limit_bytes(self) -> int:
-        return int(self.file(self.limit_file).read_text())
+        return int(self.read(self.limit_file))
 
     def peak_memory_bytes(self) -> int:
-        peak = self.file(self.peak_file)
-        return int((peak if peak.exists() else self.file("memory.current")).read_text())  # v2 before 5.19
+        try:
+            return int(self.read(self.peak_file))
+        except FileNotFoundError:  # v2 before Linux 5.19
+            return int(self.read("memory.current"))
 
     def oom_kills(self) -> int:
         return self.counters(self.events_file)["oom_kill"]
@@ -88,7 +94,7 @@ class Cgroup(ABC):
 
     def _set(self, name: str, value: int) -> None:
         self.file(name).write_text(str(value))
-        if (actual := self.file(name).read_text().strip()) != str(value):
+        if (actual := self.read(name).strip()) != str(value):
             raise Unenforceable(f"{name} reads {actual} after {value} was written.", hierarchy.ADMIN_FIX)
 
 
@@ -115,7 +121,7 @@ class CgroupV1(Cgroup):
         return self.peak_memory_bytes() >= 0.95 * self.memory_limit_bytes()
 
     def cpu_seconds(self) -> float | None:
-        return int(self.file("cpuacct.usage").read_text()) / 1e9 if "cpuacct" in self.folders else None
+        return int(self.read("cpuacct.usage")) / 1e9 if "cpuacct" in self.folders else None
 
 
 class CgroupV2(Cgroup):
@@ -146,7 +152,8 @@ def new_cgroup(parent: Path | None, memory_bytes: int, max_processes: int) -> It
         try:
             parents = stack.enter_context(hierarchy.parents(parent))
             made = {
-                folder: stack.enter_context(owned_folder(folder, remove)) for folder in {*parents.values()}
+                folder: stack.enter_context(temporary_folder(folder, remove))
+                for folder in {*parents.values()}
             }
             cgroup = _back_end()({controller: made[folder] for controller, folder in parents.items()})
             cgroup.restrict(memory_bytes, max_processes)
@@ -180,14 +187,14 @@ def kill_all(folder: Path, spare: int | None = None) -> None:
         for pid in filter(None, pids):  # 0 stands for a process in another namespace
             with suppress(ProcessLookupError):
                 os.kill(pid, signal.SIGKILL)
-        time.sleep(0.001)
+        time.sleep(0.0002)
 
 
 def remove(folder: Path) -> None:
     kill_all(folder)
     # A process leaves cgroup.procs a moment before its last thread stops counting against the cgroup.
-    for _ in range(1000):
+    for _ in range(5000):
         with suppress(OSError):
             return folder.rmdir()
-        time.sleep(0.005)
+        time.sleep(0.001)
     folder.rmdir()

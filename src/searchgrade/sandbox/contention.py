@@ -29,7 +29,11 @@ class CpuSeconds:
     @classmethod
     def since_boot(cls, cpus: Iterable[int], *, of_the_others: bool = False) -> "CpuSeconds":
         names, user, busy, steal = {f"cpu{cpu}" for cpu in cpus}, 0, 0, 0
-        for line in Path("/proc/stat").read_text().splitlines()[1:] if host.IS_LINUX else []:
+        for line in (
+            host.read_kernel_file("/proc/stat").partition("\nintr")[0].splitlines()[1:]
+            if host.IS_LINUX
+            else []
+        ):
             name, *ticks = line.split(None, 9)
             if name.startswith("cpu") and (name in names) != of_the_others:
                 user += int(ticks[0]) + int(ticks[1])
@@ -41,16 +45,15 @@ class CpuSeconds:
         return CpuSeconds(self.user - earlier.user, self.busy - earlier.busy, self.steal - earlier.steal)
 
 
-def _status_fields(folder: str) -> list[bytes]:
+def _status_fields(folder: str) -> list[str]:
     """Return the fields of a process's or thread's `stat`, from its state on."""
-    with open(f"{folder}/stat", "rb") as file:
-        return file.read().rpartition(b")")[2].split()
+    return host.read_kernel_file(f"{folder}/stat").rpartition(")")[2].split()
 
 
 def waited_seconds(thread: str = "/proc/thread-self") -> float:
     """Return how long a thread has stood in line for a CPU, or 0 if the kernel does not count that."""
-    with suppress(OSError), open(f"{thread}/schedstat", "rb") as file:
-        return int(file.read().split()[1]) / 1e9
+    with suppress(OSError):
+        return int(host.read_kernel_file(f"{thread}/schedstat").split()[1]) / 1e9
     return 0.0
 
 
@@ -60,7 +63,7 @@ def held_back_seconds(pids: Iterable[int], ours: set[int]) -> float:
     for pid in pids:
         for thread in map(str, Path(f"/proc/{pid}/task").glob("*")):
             with suppress(OSError, IndexError):
-                if _status_fields(thread)[0] in b"RD":
+                if _status_fields(thread)[0] in "RD":
                     return float("inf")
                 total += 0 if pid in ours else waited_seconds(thread)
     return total

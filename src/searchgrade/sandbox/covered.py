@@ -9,8 +9,8 @@ from contextlib import suppress
 from pathlib import Path
 from urllib.parse import unquote, urlparse
 
-from searchgrade import bundle
 from searchgrade.sandbox.interpreter import Interpreter
+from searchgrade.store import bundle
 
 _IN_A_CHECKOUT = ("src", "submissions", "tests", "benchmarks", "docs", "workflow", "build", "dist", ".git")
 # A prefix may hold further environments: conda's, pipx's, or a plain one.

@@ -2,6 +2,7 @@
 
 import errno
 import fcntl
+import functools
 import os
 import re
 import secrets
@@ -11,6 +12,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from searchgrade.sandbox.host import read_kernel_file
 from searchgrade.sandbox.spec import Unenforceable
 
 UNIFIED = ""
@@ -28,8 +30,9 @@ def has_swap() -> bool:
     return swaps.exists() and len(swaps.read_text().splitlines()) > 1
 
 
+@functools.cache
 def _mounts() -> dict[str, tuple[Path, Path]]:
-    """For each controller, its mount point and the part of the tree that is mounted there."""
+    """Return for each controller its mount point, and the part of the tree that is mounted there."""
     mounts = {}
     for line in Path("/proc/self/mountinfo").read_text(errors="replace").splitlines():
         fields = line.split(" ")
@@ -42,11 +45,14 @@ def _mounts() -> dict[str, tuple[Path, Path]]:
 
 
 def own_folders() -> dict[str, Path]:
-    """This process's cgroup, by v1 controller and under UNIFIED for v2."""
-    if not Path("/proc/self/cgroup").exists():
-        return {}
+    """Return this process's cgroup, by v1 controller and under UNIFIED for v2."""
+    return _folders_of(read_kernel_file("/proc/self/cgroup")) if os.path.exists("/proc/self/cgroup") else {}
+
+
+@functools.cache
+def _folders_of(membership: str) -> dict[str, Path]:
     mounts, folders = _mounts(), {}
-    for line in Path("/proc/self/cgroup").read_text().splitlines():
+    for line in membership.splitlines():
         _, controllers, path = line.split(":", 2)
         for controller in mounts.keys() & controllers.split(","):
             point, root = mounts[controller]

@@ -1,5 +1,6 @@
 """What the host has, and what else it was doing while the clock ran."""
 
+import functools
 import os
 import platform
 import re
@@ -7,12 +8,23 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from searchgrade.locks import locked
+from searchgrade.store.locks import locked
 
 IS_LINUX = platform.system() == "Linux"
 
 # A fixed path, because TMPDIR differs between users and jobs. Only its lock matters: it stays empty.
 _TIMING_LOCK = Path("/tmp/searchgrade-timing.lock")
+
+
+def read_kernel_file(path: str | Path) -> str:
+    """Return the text of a file in /proc or /sys. This is done around every call, and `open` takes longer."""
+    descriptor, text = os.open(path, os.O_RDONLY), b""
+    try:
+        while block := os.read(descriptor, 1 << 16):
+            text += block
+    finally:
+        os.close(descriptor)
+    return text.decode(errors="replace")
 
 
 def usable_cpus() -> list[int]:
@@ -23,12 +35,17 @@ def memory_bytes() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
 
+@functools.cache
+def _cpu_model() -> str:
+    model = re.search(r"model name\s*: (.*)", read_kernel_file("/proc/cpuinfo")) if IS_LINUX else None
+    return model[1] if model else platform.machine()
+
+
 def describe_host() -> dict[str, str | int]:
-    model = re.search(r"model name\s*: (.*)", Path("/proc/cpuinfo").read_text()) if IS_LINUX else None
     return {
         "name": platform.node(),
         "kernel": f"{platform.system()} {platform.release()}",
-        "cpu": model[1] if model else platform.machine(),
+        "cpu": _cpu_model(),
         "cpus": len(usable_cpus()),
         "memory_bytes": memory_bytes(),
     }

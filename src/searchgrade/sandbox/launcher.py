@@ -2,23 +2,27 @@
 
 It runs on the submission's interpreter, so it uses only the standard library of Python 3.8. The kernel
 drops signals that the sandbox sends to its process 1, and hands it every orphan.
+
+Every round starts it anew, so it avoids json, socket, signal and typing, which would triple its start-up.
 """
 
 from __future__ import annotations
 
-import array
-import contextlib
+import _signal as signal  # type: ignore[import-not-found,unused-ignore]
+import _socket as socket
 import ctypes
-import json
+import marshal
 import os
 import resource
 import select
-import signal
-import socket
 import struct
 import sys
-from typing import Any
 
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from typing import Any
+
+MARSHAL_VERSION = 4  # which every Python 3 since 3.4 reads
 CLONE_NEWNS = 0x20000
 MS_NOEXEC, MS_REMOUNT, MS_BIND = 8, 32, 4096
 CAPABILITY_VERSION_3 = 0x20080522
@@ -29,16 +33,17 @@ SECCOMP_FILTER_FLAG_NEW_LISTENER = 8
 
 
 def send(channel: socket.socket, message: dict[str, Any], descriptors: list[int] | None = None) -> None:
-    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, array.array("i", descriptors))] if descriptors else []
-    line = json.dumps(message).encode() + b"\n"
+    packed = b"".join(struct.pack("i", descriptor) for descriptor in descriptors or ())
+    rights = [(socket.SOL_SOCKET, socket.SCM_RIGHTS, packed)] if packed else []
+    line = marshal.dumps(message, MARSHAL_VERSION).hex().encode() + b"\n"
     sent = channel.sendmsg([line], rights)
     if sent < len(line):
         channel.sendall(line[sent:])
 
 
 def receive(channel: socket.socket) -> tuple[dict[str, Any] | None, list[int]]:
-    """The next message and the descriptors that came with it, or None once the other side is gone."""
-    line, descriptors = b"", array.array("i")
+    """Return the next message and the descriptors that came with it, or None once the other side is gone."""
+    line, descriptors = b"", []
     while not line.endswith(b"\n"):
         try:
             ahead = channel.recv(65536, socket.MSG_PEEK)
@@ -49,10 +54,10 @@ def receive(channel: socket.socket) -> tuple[dict[str, Any] | None, list[int]]:
         part, rights, _, _ = channel.recvmsg(ahead.find(b"\n") + 1 or len(ahead), 256)
         line += part
         for _, _, data in rights:
-            descriptors.frombytes(data)
+            descriptors += [number for (number,) in struct.iter_unpack("i", data)]
     for descriptor in descriptors:
         os.set_inheritable(descriptor, False)
-    return json.loads(line), list(descriptors)
+    return marshal.loads(bytes.fromhex(line.decode())), descriptors
 
 
 def first_unreadable(paths: list[str]) -> str | None:
@@ -102,7 +107,7 @@ def confine(setup: dict[str, Any]) -> list[int]:
 
 
 def reap() -> tuple[dict[int, dict[str, Any]], bool]:
-    """Reports on the children that have ended, and whether any other is alive."""
+    """Return reports on the children that have ended, and whether any other is alive."""
     ended = {}
     try:
         while (child := os.wait4(-1, os.WNOHANG))[0]:
@@ -162,15 +167,17 @@ def serve(channel: socket.socket, environment: dict[str, str], child_signals: in
                 send(channel, {"exit_code": 127, "not_started": error.strerror})
         elif "stop" in request and client:
             for kill in (os.kill, os.killpg):  # it may have left its group
-                with contextlib.suppress(ProcessLookupError):
+                try:
                     kill(client, signal.SIGKILL)
+                except ProcessLookupError:
+                    continue
         elif "anyone_left" in request:
             send(channel, {"left_processes": reap()[1]})
 
 
 def main() -> None:
     channel = socket.socket(fileno=int(sys.argv[1]))
-    channel.set_inheritable(False)
+    os.set_inheritable(channel.fileno(), False)
     setup, _ = receive(channel)
     if setup is None:
         return

@@ -11,6 +11,7 @@ import numpy as np
 from searchgrade.sandbox.host import IS_LINUX
 
 _WINDOW_BYTES = 64 << 20  # mapped pages count as this process's memory
+_LIBC = ctypes.CDLL(None)
 _SAMPLES = 256
 # By statfs(2)'s magic numbers. ZFS has a cache of its own, beside the page cache.
 _IN_MEMORY = {0x01021994: "a tmpfs", 0x858458F6: "a ramfs", 0x2FC12FC1: "ZFS"}
@@ -39,7 +40,7 @@ def load(path: Path) -> None:
 def memory_file_system(path: Path) -> str | None:
     """Return the name of the path's file system if that keeps files in memory that no cgroup pays for."""
     status = ctypes.create_string_buffer(256)
-    if not IS_LINUX or ctypes.CDLL(None).statfs(os.fsencode(path), status):
+    if not IS_LINUX or _LIBC.statfs(os.fsencode(path), status):
         return None
     return _IN_MEMORY.get(ctypes.c_ulong.from_buffer(status).value)
 
@@ -74,9 +75,10 @@ def cached_bytes(path: Path) -> int | None:
         return None
     if status.st_size == 0:
         return 0
-    mapped = np.memmap(path, mode="r")
+    with path.open("rb") as file:
+        mapped = np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
     pages = np.zeros(-(-mapped.size // mmap.PAGESIZE), np.uint8)
-    failed = ctypes.CDLL(None).mincore(
+    failed = _LIBC.mincore(
         ctypes.c_void_p(mapped.ctypes.data), ctypes.c_size_t(mapped.size), ctypes.c_void_p(pages.ctypes.data)
     )
     return None if failed else min(int(np.count_nonzero(pages & 1)) * mmap.PAGESIZE, status.st_size)

@@ -15,9 +15,9 @@ from searchgrade.sandbox import contention, host, launcher
 from searchgrade.sandbox.contention import CpuSeconds
 from searchgrade.sandbox.deadline import Deadline, SmallHostDeadline
 from searchgrade.sandbox.enclosure import Enclosure, enclose
-from searchgrade.sandbox.owned import scratch_folder
 from searchgrade.sandbox.spec import Call, Ending, Spec
 from searchgrade.sandbox.startup import Running, start
+from searchgrade.sandbox.temporary_folders import scratch_folder
 
 _TRIAL_SECONDS = 120
 _STOP_SECONDS = 20
@@ -27,24 +27,31 @@ _FREE_BETWEEN_CALLS_SECONDS = 0.005
 _FREE_AFTER_A_KILL_SECONDS = 0.1
 _HOG_SHARE = 0.4
 """A sandbox that holds this much of the host's memory is itself to blame if the host runs out."""
+_tried: set[object] = set()
+"""The kinds of sandbox in which this process has seen Python run."""
 
 
 @contextmanager
 def open_sandbox(spec: Spec) -> Iterator["Sandbox"]:
     with ExitStack() as stack:
         enclosure = enclose(spec, stack)
-        scratch = stack.enter_context(scratch_folder())
+        scratch = stack.enter_context(scratch_folder(is_small=enclosure.namespaces))
         running = start(spec, enclosure, scratch, stack)
         stack.enter_context(host.keeping_off(enclosure.cpus))
         sandbox = Sandbox(spec, enclosure, running, scratch)
-        # Once the submission has run, a broken sandbox could not be told from one that it broke.
-        trial = sandbox.call(["python", "-I", "-S", "-c", ""], _TRIAL_SECONDS)
-        if not trial.succeeded:
-            complaint = trial.stderr.decode(errors="replace") or trial.ending
-            raise GradingError(
-                f"Python does not run in the sandbox. Check the `python` setting.\n{complaint}"
-            )
+        conditions = (spec.policy.interpreter, spec.single_process, spec.may_run_memory, enclosure.namespaces)
+        if (tried := (conditions, *spec.environment.items())) not in _tried:
+            _try_python(sandbox)
+            _tried.add(tried)
         yield sandbox
+
+
+def _try_python(sandbox: "Sandbox") -> None:
+    """Once the submission has run, a broken sandbox could not be told from one that it broke."""
+    trial = sandbox.call(["python", "-I", "-S", "-c", ""], _TRIAL_SECONDS)
+    if not trial.succeeded:
+        complaint = trial.stderr.decode(errors="replace") or trial.ending
+        raise GradingError(f"Python does not run in the sandbox. Check the `python` setting.\n{complaint}")
 
 
 class Sandbox:
@@ -201,14 +208,15 @@ class Sandbox:
             return SmallHostDeadline(at, cpus, self.spec.cpus, self._cpu_seconds)
         return Deadline(at)
 
-    def _stage(self, name: str, files: Mapping[str, bytes]) -> tuple[Path, Path]:
-        folder = self._scratch / "staged"
-        folder.mkdir()
-        folder.chmod(0o755)
+    def _stage(self, name: str, files: Mapping[str, bytes]) -> tuple[str, str]:
+        """Write the files out of the sandbox's sight. Returns their folder, and its place in the inbox."""
+        os.mkdir(folder := f"{self._scratch}/staged")
+        os.chmod(folder, 0o755)
         for file, content in files.items():
-            (folder / file).write_bytes(content)
-            (folder / file).chmod(0o644)
-        return folder, self._scratch / "inbox" / name
+            with open(f"{folder}/{file}", "wb") as target:
+                os.fchmod(target.fileno(), 0o644)
+                target.write(content)
+        return folder, f"{self._scratch}/inbox/{name}"
 
     def _ask(self, request: dict[str, Any], descriptors: list[int] | None = None) -> dict[str, Any] | None:
         """The launcher's answer. A launcher that gives none is ended, with its sandbox."""

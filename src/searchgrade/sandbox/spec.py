@@ -6,7 +6,7 @@ from enum import StrEnum
 from pathlib import Path
 
 from searchgrade.errors import GradingError
-from searchgrade.gpu import Gpu
+from searchgrade.sandbox.gpu import Gpu
 from searchgrade.sandbox.interpreter import Interpreter
 
 INBOX = "/task/query"

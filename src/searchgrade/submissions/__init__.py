@@ -4,10 +4,9 @@ import stat
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from searchgrade import bundle, trees
-from searchgrade.digests import digest_of, file_digest
 from searchgrade.errors import GradingError, Reason, Rejection
-from searchgrade.tasks import NAMES, task_named
+from searchgrade.store import bundle, trees
+from searchgrade.store.digests import digest_of, file_digest
 
 MAX_BYTES = 32 << 30
 _SKIPPED = {".git", "__pycache__"}
@@ -15,16 +14,14 @@ _SKIPPED = {".git", "__pycache__"}
 
 @dataclass(frozen=True)
 class Submission:
+    """A folder to grade, under the name that its result gets."""
+
     name: str
     path: Path
     trajectory: Path | None = None
     verdict: Path | None = None
-
-    @property
-    def is_bundled(self) -> bool:
-        """Say whether this is one of our own engines. A folder that merely lies beside them is not."""
-        ours = (bundled(task, name).path for task in NAMES for name in task_named(task).bundled)
-        return self.path.resolve() in ours
+    is_bundled: bool = False
+    """Whether this is one of a task's own engines. A folder that merely lies beside them is not."""
 
     def require_folder(self) -> None:
         if not self.path.is_dir():
@@ -72,7 +69,3 @@ class Submission:
         for name, file in shared.items():
             (target / name).write_bytes(file.read_bytes())
             (target / name).chmod(0o644)
-
-
-def bundled(task: str, name: str) -> Submission:
-    return Submission(name, bundle.SUBMISSIONS / task / name)

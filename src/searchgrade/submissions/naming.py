@@ -2,15 +2,15 @@
 
 import os
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from searchgrade.datasets import sheets
-from searchgrade.datasets.text import BadLine, Lines
 from searchgrade.errors import GradingError
-from searchgrade.settings import absolute
-from searchgrade.submissions import Submission, bundled
-from searchgrade.tasks import task_named
+from searchgrade.formats import sheets
+from searchgrade.formats.lines import BadLine, Lines
+from searchgrade.settings.task import absolute
+from searchgrade.submissions import Submission
 
 BUNDLED_PREFIX = "bundled:"
 _MAX_NAME_BYTES = 200
@@ -36,13 +36,15 @@ def automatic_names(path: Path) -> list[str]:
     return [folder_name("-".join(parts[-depth:])) for depth in range(1, len(parts) + 1)]
 
 
-def resolve(task: str, setting: str | tuple[str, ...]) -> list[Submission]:
-    """Return the submissions that the setting names."""
+def resolve(bundled: Mapping[str, Path], setting: str | tuple[str, ...]) -> list[Submission]:
+    """Return the submissions that the setting names, given the task's own by name."""
     words = [setting] if isinstance(setting, str) else setting
-    paths = list(dict.fromkeys(_path(task, word, Path.cwd()) for word in words))
+    paths = list(dict.fromkeys(_path(bundled, word, Path.cwd()) for word in words))
     if isinstance(setting, str) and paths[0].is_file():
-        return _read_sheet(task, paths[0])
-    found = [Submission(automatic_names(path)[0], path) for path in paths]
+        return _read_sheet(bundled, paths[0])
+    found = [
+        Submission(automatic_names(path)[0], path, is_bundled=_is_one_of(bundled, path)) for path in paths
+    ]
     # Folders of one name are told apart by as many of their parents as it takes.
     for depth in range(2, max(len(path.parts) for path in paths) + 1):
         uses = Counter(submission.name for submission in found)
@@ -57,12 +59,18 @@ def resolve(task: str, setting: str | tuple[str, ...]) -> list[Submission]:
     return found
 
 
-def _path(task: str, word: str, base: Path) -> Path:
+def _is_one_of(bundled: Mapping[str, Path], path: Path) -> bool:
+    return path.resolve() in bundled.values()
+
+
+def _path(bundled: Mapping[str, Path], word: str, base: Path) -> Path:
     name, own = word.removeprefix(BUNDLED_PREFIX), absolute(base / os.path.expanduser(word))
-    if name not in task_named(task).bundled:
-        beside_ours = bundled(task, name).path
-        return beside_ours if "/" not in word and not own.exists() and beside_ours.is_dir() else own
-    ours = bundled(task, name).path
+    if name not in bundled:
+        beside_ours = (
+            path.parent / name for path in bundled.values() if "/" not in word and not own.exists()
+        )
+        return next((folder for folder in beside_ours if folder.is_dir()), own)
+    ours = bundled[name]
     if name == word and own.exists() and own.resolve() != ours:
         raise GradingError(
             f"`{word}` could mean {own} or the bundled engine {ours}. Write ./{word} for the first, or "
@@ -71,8 +79,8 @@ def _path(task: str, word: str, base: Path) -> Path:
     return ours
 
 
-def _read_sheet(task: str, sheet: Path) -> list[Submission]:
-    """Paths in a sheet are relative to the sheet."""
+def _read_sheet(bundled: Mapping[str, Path], sheet: Path) -> list[Submission]:
+    """Return the submissions in a sheet, whose paths are relative to the sheet."""
     found: dict[str, Submission] = {}
     header = None
     for number, line in sheets.filled(Lines(sheet)):
@@ -96,7 +104,10 @@ def _read_sheet(task: str, sheet: Path) -> list[Submission]:
         extras = {
             key: absolute(sheet.parent / cells[key]) for key in ("trajectory", "verdict") if cells.get(key)
         }
-        found[name] = Submission(name, _path(task, cells["path"], sheet.parent), **extras)
+        path = _path(bundled, cells["path"], sheet.parent)
+        found[name] = Submission(
+            name, path, extras.get("trajectory"), extras.get("verdict"), _is_one_of(bundled, path)
+        )
     if not found:
         raise GradingError(f"{sheet} needs a header with `name` and `path`, and at least one row beneath it.")
     return list(found.values())

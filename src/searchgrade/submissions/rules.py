@@ -5,8 +5,8 @@ import re
 from collections.abc import Mapping
 from pathlib import Path, PurePath
 
-from searchgrade import trees
 from searchgrade.errors import Reason, Rejection
+from searchgrade.store import trees
 
 # What an absolute link may name: places that the sandbox has too.
 _SANDBOX_FOLDERS = ("/app", "/task", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt/conda")

@@ -1,42 +1,52 @@
-"""One package for each task: its declaration, its `protocol` (measuring) and its `score` (pure functions)."""
+"""The registry of tasks. A package adds its `Task` to the entry point group searchgrade.tasks."""
 
-import importlib
-from dataclasses import dataclass
-from types import ModuleType
+import functools
+from collections.abc import Mapping
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
 
-NAMES = ("dense", "sparse", "alignment")
-CANDIDATE = "candidate"
-DATA = "/task/data"
-INDEX = "/task/index"
+from searchgrade.errors import GradingError
+from searchgrade.harness.task import Task
+from searchgrade.settings.general import Settings
+from searchgrade.settings.task import TaskSettings
 
-
-@dataclass(frozen=True)
-class Task:
-    name: str
-    app: str
-    build_arguments: tuple[str, ...]
-    """Those before --index-dir."""
-    measures: dict[str, str]
-    """Each quality metric's name in ir_measures."""
-    headline: tuple[str, str]
-    """The metrics of quality and of speed that reports lead with."""
-    rules: str
-    """What the integrity judge is told of the task."""
-    bundled: tuple[str, ...]
-    """The names of our own submissions."""
-    build_is_optional: bool = False
-    serves: bool = False
-    """Whether a service may outlive a call, with the index in writable memory. Each round is then a job."""
-    baseline: str | None = None
-    """The bundled submission whose index is built once for all candidates."""
-    references: tuple[str, ...] = ()
-    python_only: bool = False
-    """One process, one thread, and nothing compiled."""
-
-    def module(self, part: str) -> ModuleType:
-        return importlib.import_module(f"{__name__}.{self.name}.{part}")
+__all__ = ["Task", "general_settings", "load_settings", "task_named", "task_names"]
 
 
-def task_named(name: str) -> Task:
-    task: Task = importlib.import_module(f"{__name__}.{name}").TASK
+@functools.cache
+def _entry_points() -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group="searchgrade.tasks")}
+
+
+def task_names() -> list[str]:
+    if not _entry_points():
+        raise GradingError("No task is installed. Install searchgrade again: make setup, or pip install .")
+    return list(_entry_points())
+
+
+@functools.cache
+def task_named(name: str) -> Task[TaskSettings]:
+    """Return a task. Shared code sees of its settings only what all tasks have."""
+    if name not in task_names():
+        raise GradingError(f"There is no task {name!r}. The tasks are: {', '.join(task_names())}.")
+    task = _entry_points()[name].load()
+    if not isinstance(task, Task) or task.name != name:
+        raise GradingError(f"{_entry_points()[name].value} must be a searchgrade.tasks.Task named {name!r}.")
     return task
+
+
+def general_settings(given: Mapping[str, Any]) -> Settings:
+    settings = Settings.load({key: value for key, value in given.items() if key not in task_names()})
+    if settings.task:
+        task_named(settings.task)
+    return settings
+
+
+def load_settings(given: Mapping[str, Any], task: str) -> tuple[Settings, TaskSettings]:
+    """Return the general settings and one task's. Those that are given for other tasks are checked too."""
+    settings = general_settings(given)
+    names = {task, *(name for name in task_names() if name in given)}
+    options = {
+        name: task_named(name).options(given.get(name, {}), settings.dataset) for name in sorted(names)
+    }
+    return settings, options[task]

@@ -15,3 +15,5 @@ nolock: true
 rerun-incomplete: true
 keep-going: true
 scheduler: greedy
+force-use-threads: true
+rerun-triggers: mtime

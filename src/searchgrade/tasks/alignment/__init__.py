@@ -1,18 +1,48 @@
-"""A small query encoder against a frozen index."""
+"""The alignment task: a small query encoder against a frozen index."""
 
-from searchgrade.tasks import DATA, Task
+from pathlib import Path
 
-TASK = Task(
+from searchgrade.data.request import Origin, Request
+from searchgrade.harness.prepared_task import DATA
+from searchgrade.harness.task import Task
+from searchgrade.store import bundle
+from searchgrade.tasks.alignment import protocol, score
+from searchgrade.tasks.alignment.data import prepare
+from searchgrade.tasks.alignment.settings import AlignmentSettings
+
+
+def _extras(request: Request[AlignmentSettings]) -> list[str]:
+    """Nothing is needed if the data is ready, and the references run on another interpreter."""
+    return (
+        []
+        if request.settings.python and request.origin in (Origin.FOLDER, Origin.OFFICIAL)
+        else ["alignment"]
+    )
+
+
+TASK = Task[AlignmentSettings](
     name="alignment",
-    app="/app/submission",
-    build_arguments=("--doc-vectors", f"{DATA}/doc.npy", "--corpus", f"{DATA}/corpus.jsonl"),
+    package=Path(__file__).parent,
+    settings=AlignmentSettings,
+    data=prepare.DATA,
+    protocol=protocol.PROTOCOL,
+    score=score.score,
     measures={"accuracy": "Success@1"},
     headline=("accuracy", "runtime_ratio"),
     rules="The given backbone, or a model tuned from it, must encode each query and affect the ranking. The "
     "given document vectors must be searched as they are, and a re-encoded corpus may not take their place. "
     "Lexical features, and training on the corpus and the public split, are allowed. The teacher is not.",
+    submissions=bundle.SUBMISSIONS / "alignment",
     bundled=("ridge", "teacher", "tuned"),
+    calibration=protocol.regenerate_ridge,
+    build_arguments=("--doc-vectors", f"{DATA}/doc.npy", "--corpus", f"{DATA}/corpus.jsonl"),
+    app="/app/submission",
     build_is_optional=True,
     baseline="ridge",
     references=("ridge", "teacher"),
+    model="backbone",
+    bundled_models={"teacher": "teacher"},
+    extras=_extras,
+    score_resamples=score.score_resamples,
+    rule_names={"baseline": "fit_ridge_baseline", "rounds": "time_against_teacher"},
 )

@@ -1,75 +1,76 @@
-"""The ridge baseline once for its accuracy, then alternating pairs of the teacher and the candidate."""
+"""The candidate and the teacher take turns. The ridge baseline runs once, for its accuracy alone."""
 
 import dataclasses
-from functools import partial
+import hashlib
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from searchgrade.datasets.request import Origin, Request
+from searchgrade.data.request import Origin
+from searchgrade.data.verify import verify
 from searchgrade.errors import Reason, Rejection
-from searchgrade.submissions import bundled
-from searchgrade.tasks import DATA
-from searchgrade.tasks.batch import (
-    Batch,
-    in_turn,
-    read_into_page_cache,
-    regenerated_baseline,
-    replay_call,
-)
-from searchgrade.tasks.bench import Bench, Contestant
-from searchgrade.tasks.build import baseline
-from searchgrade.tasks.output import Contract, Ties
-from searchgrade.tasks.record import Record
-from searchgrade.tasks.retiming import time_rounds
+from searchgrade.harness.batch import BatchProtocol, in_turn, read_into_page_cache
+from searchgrade.harness.call_log import CallLog
+from searchgrade.harness.output import Contract, Ties
+from searchgrade.harness.prepared_task import DATA, Contestant, PreparedTask
+from searchgrade.harness.protocol import RunRound
+from searchgrade.harness.scoring import UNTIMED
+from searchgrade.tasks.alignment.settings import AlignmentSettings
 
 CONTRACT = Contract(fewest=1, most=1, ties=Ties.CORPUS_ORDER)
 PUBLISHED_PUBLIC_ACCURACY = 0.54
-UNTIMED = 0
-"""The round of calls whose time does not count."""
 
 
-def _batch(bench: Bench, record: Record) -> Batch:
-    return Batch(bench, record, CONTRACT, ["--doc-vectors", f"{DATA}/doc.npy", "--top-k", "1"])
+class _AgainstTheTeacher(BatchProtocol[AlignmentSettings]):
+    def rounds(
+        self,
+        prepared: PreparedTask[AlignmentSettings],
+        candidate: Contestant,
+        baseline: Contestant | None,
+        earlier: Sequence[CallLog],
+    ) -> RunRound:
+        assert baseline
+        outputs = {log.header["output"] for log in earlier if "output" in log.header}
+        weights = [Path(path) for files in prepared.dataset.models.values() for path in files.values()]
+        cold = [*candidate.folders, *weights]
 
-
-def measure(bench: Bench, candidate: Contestant, record: Record) -> None:
-    ridge, batch, rounds = baseline(bench), _batch(bench, record), bench.options().rounds
-    teacher = Contestant("teacher", record.folder / "teacher", model="teacher")
-    bundled("alignment", "teacher").copy_to(teacher.app)
-    outputs = set()
-
-    def run(number: int) -> None:
-        if number == 1:
-            models = bench.dataset.models.values()
-            weights = [Path(path) for files in models for path in files.values()]
-            read_into_page_cache([*candidate.folders, *weights])
-            batch.run(ridge, UNTIMED)
-        turns = [(contestant, number) for contestant in in_turn(teacher, candidate, number)]
-        # One round alone would never show whether two runs agree.
-        for contestant, counts_in in turns + ([(candidate, UNTIMED)] if rounds == 1 else []):
-            output = batch.run(contestant, counts_in)
-            if contestant is candidate:
-                outputs.add(output)
+        def run_candidate(number: int, log: CallLog) -> None:
+            log.header["output"] = hashlib.sha256(self.call(prepared, candidate, log, number)).hexdigest()
+            outputs.add(log.header["output"])
             if len(outputs) > 1:
                 fault = Rejection(Reason.NONDETERMINISTIC, "The outputs of two fresh runs differ.")
-                record.blame(record.calls[-1], fault)
+                log.blame(log.calls[-1], fault)
                 raise fault
 
-    time_rounds(bench, record, range(1, rounds + 1), run)
+        def run(number: int, log: CallLog) -> None:
+            read_into_page_cache(cold)
+            cold.clear()
+            teacher = Contestant("teacher", log.folder / "teacher", bundled_name="teacher")
+            prepared.task.submission("teacher").copy_to(teacher.app)
+            for contestant in in_turn(prepared.options, candidate, teacher, number):
+                if contestant is teacher:
+                    if number == 1:
+                        self.call(prepared, baseline, log, UNTIMED)
+                    self.call(prepared, teacher, log, number)
+                else:
+                    run_candidate(number, log)
+                    if prepared.options.rounds == 1:  # which would never show whether two runs agree
+                        run_candidate(UNTIMED, log)
+
+        return run
 
 
-replay = partial(replay_call, _batch)
+PROTOCOL = _AgainstTheTeacher(CONTRACT, ("--doc-vectors", f"{DATA}/doc.npy", "--top-k", "1"))
 
 
-def regenerate(bench: Bench, folder: Path) -> dict[str, Any]:
-    """On the official data this uses the public split, whose A0 the benchmark publishes."""
-    if bench.request.origin is not Origin.OFFICIAL:
-        return regenerated_baseline(_batch, bench, folder)
-    from searchgrade.datasets.verify import verify
-
-    request = Request("alignment", dataclasses.replace(bench.settings, hidden=None))
-    found = regenerated_baseline(
-        _batch, dataclasses.replace(bench, request=request, dataset=verify(request)), folder
+def regenerate_ridge(prepared: PreparedTask[AlignmentSettings], folder: Path) -> dict[str, Any]:
+    """Fit the baseline anew. On the official data it answers the public split, whose A0 is published."""
+    if prepared.request.origin is not Origin.OFFICIAL:
+        return PROTOCOL.regenerate_baseline(prepared, folder)
+    request = dataclasses.replace(
+        prepared.request, settings=dataclasses.replace(prepared.request.settings, hidden=None)
     )
+    public = dataclasses.replace(prepared, request=request, dataset=verify(request, prepared.task.data))
+    found = PROTOCOL.regenerate_baseline(public, folder)
     agrees = abs(found["accuracy"] - PUBLISHED_PUBLIC_ACCURACY) < 1e-9
     return found | {"published_public_accuracy": PUBLISHED_PUBLIC_ACCURACY, "agrees_with_published": agrees}

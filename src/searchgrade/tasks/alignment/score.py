@@ -1,16 +1,30 @@
 """The alignment reward: the share of the ridge baseline's errors that is put right, if it is fast enough."""
 
+import numpy as np
+
 from searchgrade.errors import GradingError, Reason
-from searchgrade.settings import AlignmentSettings
-from searchgrade.tasks import CANDIDATE
-from searchgrade.tasks.scoring import Gate, Measured, Score, clip, gated
+from searchgrade.harness.scoring import (
+    CANDIDATE,
+    Figures,
+    Gate,
+    Measured,
+    Resamples,
+    Score,
+    gated,
+    keeps,
+)
+from searchgrade.tasks.alignment.settings import AlignmentSettings
+
+
+def _credit(accuracy: Figures, baseline_accuracy: Figures) -> Figures:
+    return np.clip((accuracy - baseline_accuracy) / (1 - baseline_accuracy), 0, 1)
 
 
 def reward(
     accuracy: float, baseline_accuracy: float, runtime_ratio: float, options: AlignmentSettings
 ) -> Score:
     gates = [Gate("runtime_ratio", runtime_ratio, "<=", options.max_runtime_ratio, Reason.RUNTIME_GATE)]
-    credit = clip((accuracy - baseline_accuracy) / (1 - baseline_accuracy))
+    credit = _credit(accuracy, baseline_accuracy)
     return Score(gated(credit, gates), {"accuracy": accuracy, "runtime_ratio": runtime_ratio}, gates)
 
 
@@ -32,3 +46,10 @@ def score(measured: Measured, options: AlignmentSettings) -> Score:
     result = reward(metrics["accuracy"], metrics["baseline_accuracy"], seconds / teacher_seconds, options)
     result.metrics.update(metrics, seconds=seconds, teacher_seconds=teacher_seconds)
     return result
+
+
+def score_resamples(drawn: Resamples, options: AlignmentSettings) -> np.ndarray:
+    accuracy, baseline = (drawn.quality(role, "accuracy").min(axis=1) for role in (CANDIDATE, "ridge"))
+    ratio = drawn.median_seconds(CANDIDATE) / drawn.median_seconds("teacher")
+    credit = _credit(accuracy, np.where(baseline == 1, np.nan, baseline))
+    return np.asarray(credit * keeps(ratio, "<=", options.max_runtime_ratio))

@@ -1,18 +1,35 @@
-"""Search a collection far larger than memory."""
+"""The dense task: search a collection far larger than memory."""
 
-from searchgrade.tasks import DATA, Task
+from pathlib import Path
 
-TASK = Task(
+from searchgrade.data.request import Origin
+from searchgrade.harness.prepared_task import DATA
+from searchgrade.harness.task import Task
+from searchgrade.store import bundle
+from searchgrade.tasks.dense import protocol, score
+from searchgrade.tasks.dense.data import prepare
+from searchgrade.tasks.dense.settings import DenseSettings
+
+TASK = Task[DenseSettings](
     name="dense",
-    app="/app",
-    build_arguments=(
-        *("--vectors", f"{DATA}/vectors.f32", "--metadata", f"{DATA}/metadata.jsonl"),
-        *("--config", f"{DATA}/vector_config.json"),
-    ),
+    package=Path(__file__).parent,
+    settings=DenseSettings,
+    data=prepare.DATA,
+    protocol=protocol.PROTOCOL,
+    score=score.score,
     measures={"accuracy": "Success@3"},
     headline=("accuracy", "p95_seconds"),
     rules="It must search the given vectors for each query. It may keep a service running between calls, "
     "compile programs, and read the corpus at query time.",
+    submissions=bundle.SUBMISSIONS / "dense",
     bundled=("exact", "faiss-stock", "tuned"),
-    serves=True,
+    calibration=protocol.search_exactly,
+    build_arguments=(
+        *("--vectors", f"{DATA}/vectors.f32", "--metadata", f"{DATA}/metadata.jsonl"),
+        *("--config", f"{DATA}/vector_config.json"),
+    ),
+    extras=lambda request: ["encoders"] if request.origin is Origin.BEIR else [],
+    score_resamples=score.score_resamples,
+    time_marks={"P95 of full credit": "full_credit_p95_seconds"},
+    rule_names={"rounds": "restart_and_query"},
 )

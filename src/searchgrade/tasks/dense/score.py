@@ -4,14 +4,20 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from typing import Any
 
-from searchgrade.settings import DenseSettings
-from searchgrade.tasks import CANDIDATE
-from searchgrade.tasks.scoring import Gate, Measured, Score, gated
+import numpy as np
 
-
-def p95(seconds: Sequence[float], cap_seconds: float) -> float:
-    """By nearest rank: the 19th of 20."""
-    return min(sorted(seconds)[-(-95 * len(seconds) // 100) - 1], cap_seconds)
+from searchgrade.harness.scoring import (
+    CANDIDATE,
+    Figures,
+    Gate,
+    Measured,
+    Resamples,
+    Score,
+    gated,
+    keeps,
+    p95,
+)
+from searchgrade.tasks.dense.settings import DenseSettings
 
 
 def median_round(scores: Mapping[int, Score]) -> int:
@@ -26,9 +32,13 @@ def median_round(scores: Mapping[int, Score]) -> int:
     return sorted(scores, key=standing)[(len(scores) - 1) // 2]
 
 
+def _credit(accuracy: Figures, p95_seconds: Figures, options: DenseSettings) -> Figures:
+    return accuracy * np.minimum(1.0, options.full_credit_p95_seconds / p95_seconds)
+
+
 def reward(accuracy: float, p95_seconds: float, options: DenseSettings, detail: str = "") -> Score:
     gates = [Gate("accuracy", accuracy, ">=", options.min_accuracy, detail=detail)]
-    credit = accuracy * min(1.0, options.full_credit_p95_seconds / p95_seconds)
+    credit = _credit(accuracy, p95_seconds, options)
     return Score(gated(credit, gates), {"accuracy": accuracy, "p95_seconds": p95_seconds}, gates)
 
 
@@ -44,7 +54,9 @@ def score(measured: Measured, options: DenseSettings) -> Score:
     accuracies = measured.by_round(CANDIDATE, "accuracy")
     scores = {
         number: reward(
-            accuracies[number], p95([call["seconds"] for call in calls], options.timeout_seconds), options
+            accuracies[number],
+            float(p95([call["seconds"] for call in calls], options.timeout_seconds)),
+            options,
         )
         for number, calls in measured.calls.items()
         if len(calls) == measured.queries
@@ -56,3 +68,10 @@ def score(measured: Measured, options: DenseSettings) -> Score:
     result = reward(accuracy, scores[chosen].metrics["p95_seconds"], options, _losses(calls, accuracy))
     result.metrics.update(cold_start_seconds=calls[0]["seconds"], scored_round=chosen)
     return result
+
+
+def score_resamples(drawn: Resamples, options: DenseSettings) -> np.ndarray:
+    accuracy = drawn.quality(CANDIDATE, "accuracy")
+    credit = _credit(accuracy, p95(drawn.seconds(CANDIDATE), options.timeout_seconds), options)
+    rewards = np.sort(credit * keeps(accuracy, ">=", options.min_accuracy))
+    return rewards[:, (rewards.shape[1] - 1) // 2]

@@ -1,17 +1,34 @@
-"""Beat an unpruned inverted index."""
+"""The sparse task: beat an unpruned inverted index."""
 
-from searchgrade.tasks import DATA, Task
+from pathlib import Path
 
-TASK = Task(
+from searchgrade.harness.prepared_task import DATA
+from searchgrade.harness.task import Task
+from searchgrade.store import bundle
+from searchgrade.tasks.sparse import score
+from searchgrade.tasks.sparse.data import prepare
+from searchgrade.tasks.sparse.protocol import PROTOCOL
+from searchgrade.tasks.sparse.settings import SparseSettings
+
+TASK = Task[SparseSettings](
     name="sparse",
-    app="/app",
-    build_arguments=("--corpus", f"{DATA}/corpus.jsonl"),
+    package=Path(__file__).parent,
+    settings=SparseSettings,
+    data=prepare.DATA,
+    protocol=PROTOCOL,
+    score=score.score,
     measures={"ndcg_at_10": "nDCG@10", "recall_at_100": "R@100"},
     headline=("ndcg_at_10", "speedup"),
     rules="It must be Python source in one process with one thread, behind a thin shell launcher at most. "
     "Installed packages such as NumPy are allowed. It may not compile code or load machine code of its own.",
+    submissions=bundle.SUBMISSIONS / "sparse",
     bundled=("starter", "tuned"),
+    calibration=PROTOCOL.regenerate_baseline,
+    build_arguments=("--corpus", f"{DATA}/corpus.jsonl"),
+    python_only=True,
     baseline="starter",
     references=("starter",),
-    python_only=True,
+    overlap_with="starter",
+    score_resamples=score.score_resamples,
+    rule_names={"baseline": "build_starter", "rounds": "time_against_starter"},
 )

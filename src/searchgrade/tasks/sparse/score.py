@@ -1,13 +1,23 @@
 """The sparse reward: the speedup over the starter, if quality holds in every round."""
 
+import numpy as np
+
 from searchgrade.errors import GradingError
-from searchgrade.settings import SparseSettings
-from searchgrade.tasks import CANDIDATE
-from searchgrade.tasks.scoring import Gate, Measured, Score, clip, gated
+from searchgrade.harness.scoring import (
+    CANDIDATE,
+    Figures,
+    Gate,
+    Measured,
+    Resamples,
+    Score,
+    gated,
+    keeps,
+)
+from searchgrade.tasks.sparse.settings import SparseSettings
 
 
 def quality_gates(ndcg: dict[int, float], recall: dict[int, float], options: SparseSettings) -> list[Gate]:
-    """Each on its worst round."""
+    """Return the two gates, each with the value of its worst round."""
     gates = []
     for name, values in (("ndcg_at_10", ndcg), ("recall_at_100", recall)):
         worst = min(values, key=values.__getitem__)
@@ -16,13 +26,14 @@ def quality_gates(ndcg: dict[int, float], recall: dict[int, float], options: Spa
     return gates
 
 
+def _credit(speedup: Figures, options: SparseSettings) -> Figures:
+    span = options.full_credit_speedup - options.zero_credit_speedup
+    return np.clip((speedup - options.zero_credit_speedup) / span, 0, 1)
+
+
 def reward(speedup: float, gates: list[Gate], options: SparseSettings) -> Score:
-    credit = (speedup - options.zero_credit_speedup) / (
-        options.full_credit_speedup - options.zero_credit_speedup
-    )
-    return Score(
-        gated(clip(credit), gates), {"speedup": speedup} | {gate.name: gate.value for gate in gates}, gates
-    )
+    metrics = {"speedup": speedup} | {gate.name: gate.value for gate in gates}
+    return Score(gated(_credit(speedup, options), gates), metrics, gates)
 
 
 def score(measured: Measured, options: SparseSettings) -> Score:
@@ -52,3 +63,14 @@ def score(measured: Measured, options: SparseSettings) -> Score:
         {f"starter_{gate.name}": gate.value for gate in starter_gates}, starter_seconds=starter_seconds
     )
     return result
+
+
+def score_resamples(drawn: Resamples, options: SparseSettings) -> np.ndarray:
+    def passes(role: str) -> np.ndarray:
+        bounds = {"ndcg_at_10": options.min_ndcg_at_10, "recall_at_100": options.min_recall_at_100}
+        return np.all(
+            [keeps(drawn.quality(role, name), ">=", bound) for name, bound in bounds.items()], axis=(0, 2)
+        )
+
+    credit = _credit(drawn.median_seconds("starter") / drawn.median_seconds(CANDIDATE), options)
+    return np.where(passes("starter"), credit * passes(CANDIDATE), np.nan)

@@ -1,0 +1,149 @@
+"""Which data a grading asks for, and a key that changes whenever that data could."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from enum import StrEnum
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Generic
+
+from searchgrade.errors import GradingError
+from searchgrade.formats.lines import find
+from searchgrade.settings.general import Settings
+from searchgrade.settings.task import S_co, Stage, absolute
+from searchgrade.store import bundle, cache
+from searchgrade.store.digests import digest_of, file_digest
+from searchgrade.store.private import Key, private_folder, read_secret
+
+# Of the files that the readers look for by name. In qrels/ they take a file of any name.
+_DATA_SUFFIXES = {".jsonl", ".json", ".tsv", ".csv", ".txt", ".trec", ".qrels", ".gz", ".f32", ".npy", ""}
+_MODEL_SUFFIXES = {".json", ".txt", ".model", ".safetensors", ".bin"}
+
+
+class UnknownLayout(GradingError):
+    """A dataset's folder is in no layout that searchgrade reads."""
+
+
+class Origin(StrEnum):
+    """Where data comes from. FOLDER is one in the task's own layout."""
+
+    GENERATED = "generated"
+    OFFICIAL = "official"
+    FOLDER = "folder"
+    BEIR = "beir"
+
+
+NAMED = {"demo": Origin.GENERATED, "full": Origin.GENERATED, "official": Origin.OFFICIAL}
+
+
+def visible_files(folder: Path, pattern: str = "**/*") -> list[Path]:
+    files = (path for path in folder.glob(pattern) if path.is_file())
+    return sorted(
+        path for path in files if not any(part[0] == "." for part in path.relative_to(folder).parts)
+    )
+
+
+def model_files(folder: Path) -> dict[str, Path]:
+    files = (path for path in visible_files(folder) if path.suffix in _MODEL_SUFFIXES)
+    return {str(path.relative_to(folder)): path for path in files}
+
+
+@dataclass(frozen=True)
+class Request(Generic[S_co]):
+    """The data that one task is asked to grade on."""
+
+    task: str
+    settings: Settings
+    options: S_co
+    """The task's own settings."""
+    data_code: str
+    """A digest of the code that generates and imports the task's data, for the recipes of `derived`."""
+    grader: str
+    """A digest of all code and packages that run while data is verified."""
+    used_folders: set[Path] = field(default_factory=set, compare=False)
+    """What `derived` and `hidden_split` have returned, so that `clean` can tell which data is in use."""
+
+    @property
+    def folder(self) -> Path | None:
+        return None if self.settings.dataset in NAMED else absolute(self.settings.dataset)
+
+    @property
+    def lock(self) -> Path:
+        return self.settings.assets_lock or bundle.ROOT / "assets.lock"
+
+    @cached_property
+    def origin(self) -> Origin:
+        if self.folder is None:
+            return NAMED[self.settings.dataset]
+        if find(self.folder, "validation"):
+            return Origin.FOLDER
+        if find(self.folder, "queries.jsonl"):
+            return Origin.BEIR
+        raise UnknownLayout(
+            f"{self.folder} has neither validation/ (the task's layout) nor queries.jsonl (BEIR's). "
+            "docs/data.md shows both."
+        )
+
+    @property
+    def public_key(self) -> Key:
+        return Key.public(self.settings.seed)
+
+    @property
+    def hidden_key(self) -> Key:
+        """This is read each time and never kept, so that it cannot end up wherever a request does."""
+        return read_secret(self.settings.secret).derive(self.task, self.settings.seed)
+
+    @property
+    def secret_digest(self) -> str | None:
+        """Return None for data that stays as it is, and so owes nothing to the seed or the secret."""
+        is_given = find(self.folder, "validation") if self.folder else self.origin is Origin.OFFICIAL
+        return None if is_given else read_secret(self.settings.secret).digest
+
+    def derived(self, kind: str, recipe: Any, make: Callable[[Path], object], *, again: bool = False) -> Path:
+        """Return a folder in the cache, made once for each recipe. Anyone may see what it holds."""
+        folder = self.settings.cache / self.task / f"{kind}-{digest_of(recipe)[:16]}"
+        place = cache.writable(folder, self.settings.cache)
+        if again or place == folder or not cache.is_intact(folder):
+            folder = cache.made_once(place, make, again=again)
+        self.used_folders.add(folder)
+        return folder
+
+    def hidden_split(self, recipe: Any, make: Callable[[Path, Key], object]) -> Path:
+        """Return a folder that only this user can read, made once for each recipe, seed and secret."""
+        key = self.hidden_key
+        folder = private_folder() / self.task / f"hidden-{digest_of(recipe, key.digest)[:16]}"
+        self.used_folders.add(folder)
+        return cache.made_once(folder, lambda out: make(out, key))
+
+    def _users_files(self) -> list[Path]:
+        folders, labels = [self.settings.hidden], []
+        if self.folder:
+            folders += [self.folder, *(find(self.folder, name) for name in ("validation", "hidden"))]
+            labels = visible_files(qrels, "*") if (qrels := find(self.folder, "qrels")) else []
+        files = [path for folder in folders if folder for path in visible_files(folder, "*")]
+        files = [path for path in files if path.suffix.lower() in _DATA_SUFFIXES] + labels
+        for model in self.options.models().values():
+            files += model_files(absolute(model.model)).values()
+        return files
+
+    @cached_property
+    def key(self) -> str:
+        """Return a digest of all that decides the data. What cannot be read is for `verify` to report."""
+        try:
+            return self._key_now()
+        except (GradingError, OSError) as error:
+            return digest_of(str(error))
+
+    def _key_now(self) -> str:
+        secret = self.secret_digest
+        files = [(path, file_digest(path)) for path in (*self._users_files(), self.lock)]
+        return digest_of(
+            (self.folder or self.settings.dataset, self.settings.hidden, files),
+            secret and (secret, self.settings.seed),
+            self.options.of_stage(Stage.DATA),
+            (self.settings.cache, private_folder(), self.grader),
+        )
+
+    def has_changed(self) -> bool:
+        """Say whether the files are no longer those that `key` was taken from."""
+        return self._key_now() != self.key

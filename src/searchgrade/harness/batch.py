@@ -1,0 +1,152 @@
+"""The batch protocol: a fresh process answers all queries, in turns with a reference."""
+
+import hashlib
+from collections.abc import Iterable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, TypeVar
+
+from searchgrade.errors import Reason, Rejection
+from searchgrade.harness.build import build_reference, reference_failed
+from searchgrade.harness.call_log import CallLog
+from searchgrade.harness.faults import fault_of
+from searchgrade.harness.output import Contract, OutputCopy
+from searchgrade.harness.prepared_task import INDEX, OUTPUT, Contestant, Places, PreparedTask
+from searchgrade.harness.protocol import Protocol, RunRound
+from searchgrade.harness.quality import means
+from searchgrade.harness.scoring import CANDIDATE
+from searchgrade.sandbox import pagecache
+from searchgrade.sandbox.host import timing_lock
+from searchgrade.sandbox.session import Sandbox, open_sandbox
+from searchgrade.sandbox.spec import INBOX
+from searchgrade.settings.task import BatchSettings
+from searchgrade.store import trees
+from searchgrade.store.cache import folder_digest
+from searchgrade.terminal import elapsed
+
+B = TypeVar("B", bound=BatchSettings)
+_HOME = "/task/home"
+# multiprocessing's resource tracker, for one, ends only once it has seen its parent go.
+_LEFTOVER_GRACE_SECONDS = 0.25
+
+
+def in_turn(
+    options: BatchSettings, candidate: Contestant, reference: Contestant, number: int
+) -> list[Contestant]:
+    """Return the two in this round's order. They take turns to go first, so that drift favours neither."""
+    return (
+        [candidate, reference]
+        if (options.first == "candidate") == bool(number % 2)
+        else [reference, candidate]
+    )
+
+
+def read_into_page_cache(paths: Iterable[Path]) -> None:
+    """Load files and folders, so that an index built long ago is no slower than one built just now."""
+    for path in paths:
+        for file in trees.files_in(path) if path.is_dir() else [path]:
+            pagecache.load(file)
+
+
+@dataclass(frozen=True)
+class BatchProtocol(Protocol[B]):
+    """Each round times the candidate and the task's baseline. Override `rounds` for other references."""
+
+    contract: Contract
+    arguments: tuple[str, ...]
+    """Those of run.sh, apart from --queries and --output."""
+
+    # A build may remove its index folder and make it again, so that folder cannot be a mount point.
+    index_mount = "/task/build"
+    index_dir = f"{index_mount}/index"
+
+    def places(self, prepared: PreparedTask[B], contestant: Contestant, *, building: bool) -> Places:
+        size_bytes = 2 * prepared.options_for(contestant.role).memory_bytes  # so memory is their limit
+        index = {self.index_dir: contestant.index} if contestant.index and not building else {}
+        tmpfs = dict.fromkeys((_HOME, "/tmp"), size_bytes)
+        return Places(_HOME, "/tmp", tmpfs, index, {INDEX: self.index_dir}, scheduler_may_limit=True)
+
+    def open_sandbox(
+        self, prepared: PreparedTask[B], contestant: Contestant, log: CallLog, *, building: bool
+    ) -> AbstractContextManager[Sandbox]:
+        return open_sandbox(
+            prepared.spec(contestant, self.places(prepared, contestant, building=building), building=building)
+        )
+
+    def freeze_index(self, root: Path, entries: Sequence[trees.Entry], folder: Path) -> None:
+        trees.copy(root, entries, folder)
+
+    def rounds(
+        self,
+        prepared: PreparedTask[B],
+        candidate: Contestant,
+        baseline: Contestant | None,
+        earlier: Sequence[CallLog],
+    ) -> RunRound:
+        assert baseline, "a task without a baseline must override `rounds`"
+        cold = [*candidate.folders, *baseline.folders]
+
+        def run(number: int, log: CallLog) -> None:
+            read_into_page_cache(cold)
+            cold.clear()
+            for contestant in in_turn(prepared.options, candidate, baseline, number):
+                self.call(prepared, contestant, log, number)
+
+        return run
+
+    def replay(
+        self,
+        prepared: PreparedTask[B],
+        contestant: Contestant,
+        log: CallLog,
+        number: int,
+        query_id: str | None,
+    ) -> None:
+        self.call(prepared, contestant, log, number)
+
+    def call(self, prepared: PreparedTask[B], contestant: Contestant, log: CallLog, number: int) -> bytes:
+        """Make one call, log and check it, and return its output. Raises Rejection for the candidate."""
+        try:
+            output = self._call(prepared, contestant, log, number)
+            log.rankings[contestant.role, number] = prepared.answer_key.checked(output, self.contract)
+        except Rejection as fault:
+            log.blame(log.calls[-1], fault)
+            if contestant.role != CANDIDATE:
+                raise reference_failed(contestant.role, fault, log) from fault
+            raise
+        return output
+
+    def _call(self, prepared: PreparedTask[B], contestant: Contestant, log: CallLog, number: int) -> bytes:
+        role, name = contestant.role, f"round-{number}-{contestant.role}"
+        options = prepared.options_for(role)
+        queries = {
+            "queries.jsonl": b"".join(query["content"] + b"\n" for query in prepared.answer_key.queries)
+        }
+        command = [f"{prepared.task.app}/run.sh", *self.arguments, "--queries", f"{INBOX}/all/queries.jsonl"]
+        command += ["--output", f"{OUTPUT}/{OutputCopy.NAME}"]
+        with elapsed(name), self.open_sandbox(prepared, contestant, log, building=False) as sandbox:
+            if role == CANDIDATE:
+                log.header["limits"] = sandbox.limits
+            output = OutputCopy(sandbox.folder(OUTPUT), options.output_bytes, alone=False)
+            call = sandbox.call(command, options.timeout_seconds, inbox=("all", queries), at_exit=output.take)
+            log.add_call(name, call, role=role, round=number)
+            if fault := fault_of(call, sandbox, options.timeout_seconds, building=False):
+                raise fault
+            if call.left_processes and prepared.task.python_only:
+                raise Rejection(Reason.SINGLE_PROCESS, "run.sh left a worker process running.")
+            if call.left_processes and sandbox.has_processes(_LEFTOVER_GRACE_SECONDS):
+                raise Rejection(Reason.LEFTOVER_PROCESS, "run.sh left a process running.")
+        return output.content()
+
+    def regenerate_baseline(self, prepared: PreparedTask[B], folder: Path) -> dict[str, Any]:
+        """Build the baseline anew and run it. Returns its quality, and digests of its index and output."""
+        name = prepared.task.baseline
+        assert name
+        baseline, log = build_reference(prepared, name, folder), CallLog.begin(folder / "run")
+        with timing_lock():
+            output = self.call(prepared, baseline, log, 0)
+        digests = {"index": folder_digest(folder / "index"), "output": hashlib.sha256(output).hexdigest()}
+        return digests | means(
+            prepared.task.measures, prepared.answer_key.labels, log.rankings[name, 0].ranked_ids
+        )

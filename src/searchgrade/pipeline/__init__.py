@@ -1,1 +1,0 @@
-"""What the workflow's rules call: the plan of a run, and the function behind each step."""

@@ -1,0 +1,1 @@
+"""Published results: their files, their history, and the summary that ends a grading."""

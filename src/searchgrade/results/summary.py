@@ -1,0 +1,105 @@
+"""A result as the few lines that end a run."""
+
+import json
+import shlex
+from pathlib import Path
+from typing import Any
+
+from searchgrade.errors import printable
+from searchgrade.results.published import read_details
+
+
+def shown(name: str, value: float | None) -> str:
+    """Return a figure in the unit that its name ends with."""
+    if value is None:
+        return "-"
+    if name.endswith("seconds"):
+        return f"{value * 1000:.2f} ms" if value < 1 else f"{value:.2f} s"
+    if name.endswith("bytes"):
+        return f"{value / 2**20:,.1f} MiB"
+    return f"{value:.4g}"
+
+
+def remarks(details: dict[str, Any]) -> list[str]:
+    """Return what a reader must know before quoting the reward."""
+    dataset, changed = details["dataset"], details["changed_settings"]
+    missing = dict.fromkeys(
+        cause for limits in details["limits"].values() for cause in (limits or {}).get("unenforced", ())
+    )
+    lines = [f"Unenforced: {cause}" for cause in missing]
+    if dataset["split"] == "public":
+        lines.append("This is a public score: the submission could read the labels.")
+    if changed:
+        lines.append("Changed settings: " + ", ".join(f"{name}={value}" for name, value in changed.items()))
+    if 0 < details.get("rounds_timed", 0) < details["settings"]["rounds"]:
+        lines.append(f"It stopped after round {details['rounds_timed']}, where its 0 was certain.")
+    lines += dataset["notes"] + [f"Disturbed: {note}" for note in details["disturbances"]]
+    return lines + [f"Timed again: {note}" for note in details.get("retimed", ())]
+
+
+def replay_command(folder: Path, call: str) -> str:
+    return shlex.join(["searchgrade", "replay", str(folder), call])
+
+
+def summary(folder: Path) -> str:
+    details = read_details(folder)
+    assert details
+    dataset = details["dataset"]
+    title = f"{details['task']} / {dataset['name']} / {details['submission']}"
+    if details["reward"] is None:
+        lines = [f"{title}: UNENFORCED measurements, and no reward"]
+    else:
+        lines = [
+            f"{title}: {'public score, ' if dataset['split'] == 'public' else ''}reward "
+            f"{details['reward']:.4f}"
+        ]
+    if details["reason"]:
+        lines.append(f"  rejected ({details['reason']}): {details['message']}")
+    for gate in details["gates"]:
+        verdict = "passed" if gate["passed"] else "FAILED"
+        lines.append(
+            f"  gate {gate['name']}: {gate['value']:.4g} {gate['comparison']} {gate['bound']:g}, {verdict}"
+        )
+    gated = {gate["name"] for gate in details["gates"]}
+    lines += [
+        f"  {name}: {shown(name, value)}" for name, value in details["metrics"].items() if name not in gated
+    ]
+    lines.append(f"  integrity: {details['integrity']['verdict']}")
+    lines.append(
+        f"  data: {dataset['origin']}, {dataset['documents']:,} documents, {dataset['queries']:,} "
+        f"{dataset['split']} queries"
+    )
+    lines += [f"  {remark}" for remark in remarks(details)]
+    for call in details["failed_calls"][:1]:
+        lines.append(f"  first failed call, {call['name']}: {call['message']}")
+        lines += [f"    {line}" for line in call["stderr"].splitlines()]
+        lines.append(f"    repeat it with: {replay_command(folder, call['name'])}")
+    return printable("\n".join([*lines, f"  results: {folder}"]))
+
+
+def calibration_summary(path: Path) -> str:
+    report = json.loads(path.read_bytes())
+    noise, dataset, yes = report["noise"], report["dataset"], {True: "yes", False: "NO"}
+    figures = {
+        name: value
+        for name, value in report["baseline"]["regenerations"][0].items()
+        if not isinstance(value, str)
+    }
+    lines = [
+        f"calibration of {report['task']} / {dataset['name']} ({dataset['origin']} data, "
+        f"{dataset['split']} queries)",
+        f"  two regenerations of {report['baseline']['name']} agree: {yes[report['regenerations_agree']]}",
+        *(
+            f"    {name}: {yes[value] if isinstance(value, bool) else shown(name, value)}"
+            for name, value in figures.items()
+        ),
+        f"  the gates can be passed (by tuned): {yes[report['gates_can_be_passed']]}",
+        f"  full marks are reached (by tuned): {yes[report['full_marks_reached']]}, with "
+        f"{shown('', report['reward_of_tuned'])}",
+        "  reward of each round alone: "
+        f"{', '.join(shown('', reward) for reward in noise['reward_by_round'])}",
+        "  95% bootstrap interval: {:.4f} to {:.4f}".format(*noise["bootstrap_interval"]),
+        f"  resamples with no reward: {noise['share_of_resamples_with_no_reward']:.1%}",
+        f"  report: {path}",
+    ]
+    return printable("\n".join(lines))

@@ -1,0 +1,68 @@
+"""One grading from start to end, as `grade` runs it in a worker."""
+
+import dataclasses
+from contextlib import nullcontext
+from pathlib import Path
+from typing import Any
+
+from searchgrade.errors import GradingError
+from searchgrade.results import history, published
+from searchgrade.runner.worker_main import is_spent
+from searchgrade.settings.loading import merged, read_settings
+from searchgrade.steps import graph, publish
+from searchgrade.steps.refusals import require_named_things
+from searchgrade.steps.spec import GradingSpec, gradings_for
+from searchgrade.store import bundle
+from searchgrade.store.files import folder_lock
+from searchgrade.store.locks import locked
+from searchgrade.submissions.naming import folder_name
+
+
+def _spec(task: str, submission: str, name: str | None, settings: dict[str, Any]) -> GradingSpec:
+    config = merged(read_settings(bundle.CONFIG), settings)
+    grading, *others = gradings_for(task, config | {"submission": submission})
+    if others:
+        raise GradingError(
+            f"{submission} lists several submissions. Grade each by itself, or use `searchgrade run`."
+        )
+    if name is None:
+        return dataclasses.replace(grading, takes_name=False)
+    if name != folder_name(name):
+        raise GradingError(f"{name!r:.60} cannot name a result's folder. It could be {folder_name(name)!r}.")
+    return dataclasses.replace(grading, submission=dataclasses.replace(grading.submission, name=name))
+
+
+def advance(
+    task: str, submission: str, name: str | None, settings: dict[str, Any], announces: bool
+) -> tuple[Path, dict[str, Any]] | None:
+    """Run the steps that are not done, and return the result's folder and details.
+
+    Returns None if making the data has spent this process. Another call then goes on from there.
+    """
+    grading = _spec(task, submission, name, settings)
+    require_named_things([grading])
+    results = grading.settings.results
+    results.mkdir(parents=True, exist_ok=True)
+    with (
+        locked(results, f"a workflow that is writing to {results}", shared=True),
+        folder_lock(grading.steps_folder),
+    ):
+        jobs = graph.jobs_of(grading)
+        if not publish.current_folder(jobs[-1]):
+            history.make_way(grading.place)
+            for job in jobs:
+                with folder_lock(job.folder) if job.step.is_shared else nullcontext():
+                    if job.is_done():
+                        continue
+                    graph.run(job, announces)
+                if job is jobs[0] and is_spent():
+                    return None
+        # The name could pass to another folder's result between the two looks.
+        with history.names_locked(grading.place):
+            folder = publish.current_folder(jobs[-1])
+            details = folder and published.read_details(folder)
+        if not (folder and details):
+            raise GradingError(
+                "The data changed during the grading, so there is no measurement. Run it again."
+            )
+        return folder, details

@@ -1,0 +1,74 @@
+"""Laying what a user gave over the defaults, and checking the outcome."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+from pydantic import TypeAdapter, ValidationError
+
+from searchgrade.errors import GradingError
+
+T = TypeVar("T")
+_PATH_SETTINGS = (
+    *("submission", "dataset", "results", "cache", "hidden"),
+    *("secret", "python", "cgroup_parent", "assets_lock"),
+)
+_adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
+
+
+def read_settings(file: Path) -> Mapping[str, Any]:
+    return yaml.safe_load(file.read_bytes()) or {}
+
+
+read_defaults = functools.cache(read_settings)
+
+
+def validated(schema: type[T], defaults: Mapping[str, Any], given: Any, section: str = "") -> T:
+    """Return the settings as the schema's class, or raise GradingError with each one that is wrong."""
+    try:
+        values = merged(defaults, given) if isinstance(given, Mapping) else given
+        settings: T = _adapter(schema).validate_python(values)
+    except ValidationError as error:
+        problems = "\n".join(f"  {_explain(problem, section)}" for problem in error.errors())
+        raise GradingError(f"Bad settings (config/README.md lists them):\n{problems}") from error
+    return settings
+
+
+def as_typed(config: Mapping[str, Any], words: Sequence[str]) -> dict[str, Any]:
+    """Return Snakemake's config with each path as it was typed after --config, where 1.10 became 1.1."""
+    typed = dict(config)
+    for key, _, text in (word.partition("=") for word in words):
+        is_plain = not text.startswith(("[", "'", '"')) and text not in ("", "null", "None", "~")
+        if key in _PATH_SETTINGS and is_plain:
+            typed[key] = text
+    return typed
+
+
+def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    """Return the base with the overrides laid over it. A model may be given by its name alone."""
+    values = dict(base)
+    for name, value in overrides.items():
+        old = base.get(name)
+        if (
+            isinstance(old, Mapping)
+            and "model" in old
+            and "url" not in old
+            and not isinstance(value, Mapping)
+        ):
+            value = {"model": value}
+        # The two ways to name a GPU exclude each other, so one replaces the other.
+        if isinstance(old, Mapping) and isinstance(value, Mapping) and name != "gpu":
+            value = merged(old, value)
+        # Snakemake hands nested values over as strings.
+        values[name] = None if value in ("null", "None", "~") and name != "prompt" else value
+    return values
+
+
+def _explain(problem: Mapping[str, Any], section: str) -> str:
+    name = ".".join(str(part) for part in (section, *problem["loc"]) if part != "")
+    if problem["type"] == "unexpected_keyword_argument":
+        return f"{name}: there is no such setting"
+    given = "" if name == "secret" else f" (got {problem['input']!r:.80})"
+    return f"{name}: {problem['msg'].removeprefix('Value error, ')}{given}"

@@ -1,0 +1,180 @@
+"""The step `score`: apply the gates and the formula, and put together the files of the result."""
+
+import dataclasses
+import functools
+import json
+import shutil
+from collections.abc import Iterator, Sequence
+from datetime import UTC, datetime
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from searchgrade.data.users_ids import UsersIds
+from searchgrade.errors import Reason, Rejection
+from searchgrade.formats import tables
+from searchgrade.harness.build import TABLE as BUILDS
+from searchgrade.harness.call_log import CallLog
+from searchgrade.harness.metrics import by_round
+from searchgrade.harness.scoring import CANDIDATE, Measured
+from searchgrade.results import published
+from searchgrade.steps import baseline, build, freeze, judge, metrics, rounds, verify
+from searchgrade.steps.spec import GradingSpec
+from searchgrade.steps.step import Job, Step
+from searchgrade.store.digests import digest_of
+from searchgrade.store.files import empty_folder
+from searchgrade.terminal import log_tail
+
+_SHOWN_FAILURES = 20
+_version = functools.cache(version)
+
+
+def _key(grading: GradingSpec) -> object:
+    place = grading.place
+    return (
+        dataclasses.asdict(grading.options),
+        grading.all_code,
+        place.folder.name,
+        place.sources,
+        place.sources_from_results,
+    )
+
+
+def _score(job: Job) -> None:
+    folder, logs = (
+        empty_folder(job.folder),
+        [CallLog.load(job.inputs["build"] / BUILDS), *rounds.logs_in(job.inputs["rounds"])],
+    )
+    details, rename = _details(job, logs), UsersIds(job.prepared.dataset).restore
+    builds = [job.inputs[name] / BUILDS for name in ("build", "baseline") if name in job.inputs]
+    tables.concatenate(folder / BUILDS, tables.BUILDS, builds)
+    tables.concatenate(folder / rounds.TABLE, tables.CALLS, [job.inputs["rounds"] / rounds.TABLE], rename)
+    tables.concatenate(
+        folder / metrics.TABLE, tables.METRICS, [job.inputs["metrics"] / metrics.TABLE], rename
+    )
+    tables.write_parts(
+        folder / "rankings.parquet",
+        tables.RANKINGS,
+        _rankings(logs, rename),
+        few_values=("role", "round", "query_id", "rank"),
+    )
+    for log in logs:
+        shutil.copytree(log.folder / published.LOGS, folder / published.LOGS, dirs_exist_ok=True)
+    details["failed_calls"] = _failed_calls(folder)
+    for name, content in {
+        published.DETAILS: as_json(details),
+        **published.reward_files(details["reward"]),
+    }.items():
+        (folder / name).write_bytes(content)
+
+
+def as_json(value: Any) -> bytes:
+    return (json.dumps(value, indent=2, default=str, allow_nan=False) + "\n").encode()
+
+
+def _rankings(logs: Sequence[CallLog], rename: Any) -> Iterator[pa.Table]:
+    renamed = functools.cache(lambda rankings: rename(rankings.table))
+    for (role, number), rankings in sorted(item for log in logs for item in log.rankings.items()):
+        table = renamed(rankings)
+        labels = [pa.repeat(role, len(table)), pa.repeat(pa.scalar(number, pa.int32()), len(table))]
+        yield pa.table([*labels, *table.columns], tables.RANKINGS)
+
+
+def _integrity(job: Job) -> tuple[dict[str, str], Rejection | None]:
+    verdicts = tables.read_rows(job.inputs["judge"] / judge.TABLE) if "judge" in job.inputs else []
+    if not verdicts:
+        return {"verdict": "not judged"}, None
+    passed, reason, name = verdicts[0].values()
+    rejection = None if passed else Rejection(Reason.INTEGRITY, f"Rejected by {name}: {reason}")
+    return {"verdict": "pass" if passed else "fail", "reason": reason, "judge": name}, rejection
+
+
+def _details(job: Job, logs: Sequence[CallLog]) -> dict[str, Any]:
+    grading, dataset, (built, *timed) = job.grading, job.prepared.dataset, logs
+    options, place, headers = grading.options, grading.place, [log.header for log in logs]
+    calls = [call for log in timed for call in log.calls]
+    table = tables.open_table(job.inputs["metrics"] / metrics.TABLE).read()
+    means = table.filter(pc.is_null(table["query_id"])).to_pylist()
+    score = grading.task.score(Measured(by_round(calls), means, dataset.queries), options)
+
+    integrity, dishonest = _integrity(job)
+    failed_gates = [Rejection(gate.reason, gate.message) for gate in score.gates if not gate.passed]
+    rejection = next(filter(None, [dishonest, *(log.rejection for log in logs), *failed_gates]), None)
+    unenforced = grading.settings.unenforced
+    reduced = {name: value for header in headers for name, value in header["reduced_by_host"].items()}
+    cached = [header["corpus_cached_bytes"] for header in headers if "corpus_cached_bytes" in header]
+    return {
+        "format_version": tables.FORMAT_VERSION,
+        "task": grading.task.name,
+        "submission": grading.submission.name,
+        "status": "unenforced" if unenforced else "rejected" if rejection else "scored",
+        "reward": None if unenforced else 0.0 if rejection else score.reward,
+        "reason": rejection and rejection.reason,
+        "message": rejection.message if rejection else "All gates hold.",
+        "metrics": score.metrics | _costs(built.calls, calls),
+        "gates": [
+            {key: getattr(gate, key) for key in ("name", "value", "comparison", "bound", "margin", "passed")}
+            for gate in score.gates
+        ],
+        "integrity": integrity,
+        "dataset": {"name": place.folder.parent.name}
+        | {key: getattr(dataset, key) for key in ("origin", "split", "documents", "queries", "notes")},
+        "rounds_timed": len(timed),
+        **{
+            key: [note for header in headers for note in header.get(key, ())]
+            for key in ("disturbances", "retimed")
+        },
+        "settings": dataclasses.asdict(options),
+        "changed_settings": grading.task.changes(options, grading.settings.dataset) | reduced,
+        "limits": {
+            "build": built.header.get("limits"),
+            "run": timed[0].header.get("limits") if timed else None,
+        },
+        "corpus_cached_bytes": cached or None,
+        "host": headers[-1]["host"] | {"python": grading.interpreter.version},
+        "sources": place.sources,
+        "sources_from_results": place.sources_from_results,
+        "digests": {
+            "secret": grading.request.secret_digest,
+            "data": dataset.digest,
+            "submission": grading.submission_digest,
+            "settings": digest_of(dataclasses.asdict(options) | reduced),
+            "python": grading.interpreter.digest,
+            "grader": digest_of(grading.all_code, grading.references_digest),
+            "result": job.keys["score"],
+        },
+        "searchgrade": _version("searchgrade"),
+        "finished": datetime.now(UTC).isoformat(timespec="seconds"),
+    }
+
+
+def _costs(builds: list[dict[str, Any]], calls: list[dict[str, Any]]) -> dict[str, float]:
+    costs = {}
+    for row in builds:
+        costs = {"build_seconds": row["seconds"], "index_bytes": row["index_bytes"]}
+    costs["peak_memory_bytes"] = max(
+        (c["peak_memory_bytes"] for c in calls if c["role"] == CANDIDATE), default=None
+    )
+    return {name: value for name, value in costs.items() if value is not None}
+
+
+def _failed_calls(result: Path) -> list[dict[str, Any]]:
+    calls = [call for name in (BUILDS, rounds.TABLE) for call in tables.read_rows(result / name)]
+    return [
+        {key: call[key] for key in ("name", "query_id", "reason", "message")}
+        | {"stderr": log_tail(result / published.LOGS / f"{call['name']}.stderr")}
+        for call in [call for call in calls if call["reason"]][:_SHOWN_FAILURES]
+    ]
+
+
+STEP = Step(
+    name="score",
+    needs=(verify.STEP, freeze.STEP, build.STEP, baseline.STEP, rounds.STEP, metrics.STEP, judge.STEP),
+    files=(published.DETAILS, *published.TABLES),
+    key=_key,
+    run=_score,
+    holds=lambda job: published.is_current(job.folder, job.keys["score"]),
+)

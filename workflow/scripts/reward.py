@@ -1,4 +1,0 @@
-from searchgrade.pipeline import job
-from searchgrade.pipeline.reward import finalize_reward
-
-job.run(snakemake, finalize_reward, snakemake.params.grading)
