@@ -69,7 +69,7 @@ def qrels_file(folder: Path) -> Path:
 
 
 def recipe(request: Request[TaskSettings], folder: Path) -> str:
-    """All that decides an import's splits, apart from the secret and the task's own code and models."""
+    """Return a digest of what decides an import's splits, but for the secret, code and models."""
     files = (require(folder, "corpus.jsonl"), require(folder, "queries.jsonl"), qrels_file(folder))
     sizes = (request.options.queries, request.options.public_queries)
     return digest_of([file_digest(file) for file in files], request.settings.seed, sizes)
@@ -81,7 +81,9 @@ def query_texts(folder: Path) -> dict[str, str]:
 
 
 def labelled_queries(folder: Path, doc_ids: Container[str], seed: int) -> tuple[list[Query], list[str]]:
-    """Those with a relevant document, in an order that the seed decides, and notes on the others."""
+    """Return the queries with a relevant document, in an order that the seed decides, and notes on the
+    others.
+    """
     texts, qrels = query_texts(folder), qrels_file(folder)
     labels, notes = usable_labels(texts, read_qrels(qrels), doc_ids, qrels)
     # One of each text, or a public query could give a hidden one away.

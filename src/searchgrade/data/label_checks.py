@@ -8,7 +8,7 @@ from searchgrade.formats.labels import Labels
 
 
 def counted(names: Collection[str], what: str) -> list[str]:
-    """A note with the number and a few examples, or none if there are no names."""
+    """Return a note with the number and a few examples, or none if there are no names."""
     examples = ", ".join(repr(name) for name, _ in zip(names, range(5), strict=False))
     return [f"{what}: {len(names):,} ({examples}{', ...' if len(names) > 5 else ''})."] if names else []
 
@@ -16,7 +16,7 @@ def counted(names: Collection[str], what: str) -> list[str]:
 def usable_labels(
     query_ids: Collection[str], labels: Labels, doc_ids: Container[str], source: Path
 ) -> tuple[Labels, list[str]]:
-    """The labels of the queries that have a relevant document in the corpus, in the queries' order."""
+    """Return the labels of the queries that have a relevant document in the corpus, in the queries' order."""
     missing = [doc for query in query_ids for doc in labels.get(query, ()) if doc not in doc_ids]
     present = {
         query: {doc: grade for doc, grade in labels.get(query, {}).items() if doc in doc_ids}

@@ -44,7 +44,9 @@ class Source:
             raise GradingError(f"{path} is not a lock file ({error!r}). docs/data.md shows one.") from error
 
     def fetch(self, folder: Path, cache: Path) -> dict[str, Path]:
-        """Every pinned file, verified: from `folder`, else from Hugging Face's own cache, else downloaded."""
+        """Return every pinned file, verified: from `folder`, else from Hugging Face's own cache, else
+        downloaded.
+        """
         from huggingface_hub import try_to_load_from_cache
 
         found, spare = {}, writable(folder, cache)
@@ -93,7 +95,10 @@ class Source:
 
 
 def _continue_download(url: str, partial: Path, size: int) -> None:
-    """huggingface_hub's own download starts again from nothing in each new process."""
+    """Append the rest of a file.
+
+    huggingface_hub's own download starts again from nothing in each new process.
+    """
     import requests
     from huggingface_hub.utils import build_hf_headers
 

@@ -53,7 +53,7 @@ class LocalModel:
 
     @cached_property
     def recipe(self) -> str:
-        """All that decides the vectors."""
+        """Return all that decides the vectors."""
         settings = dataclasses.asdict(self.settings.encoder_settings(bool(self.request.options.gpu_choice)))
         digests = {name: file_digest(path) for name, path in self.files.items()}
         return digest_of(digests, settings, bundle.files_code(encoder.__file__, __file__))

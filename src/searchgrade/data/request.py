@@ -90,7 +90,10 @@ class Request(Generic[S_co]):
 
     @property
     def hidden_key(self) -> Key:
-        """This is read each time and never kept, so that it cannot end up wherever a request does."""
+        """Return the key behind the hidden split.
+
+        This is read each time and never kept, so that it cannot end up wherever a request does.
+        """
         return read_secret(self.settings.secret).derive(self.task, self.settings.seed)
 
     @property

@@ -120,7 +120,10 @@ def _check(request: Request[S], source: DataSource[S], private: Path, spare: Pat
 
 
 def _readable(path: Path, spare: Path, is_model: bool) -> Path:
-    """Root's submissions run as another user, and safetensors saves weights for their owner alone."""
+    """Return the file, or a copy that the sandbox's user can read.
+
+    Root's submissions run as another user, and safetensors saves weights for their owner alone.
+    """
     status = path.stat()
     if os.geteuid() or status.st_mode & stat.S_IROTH or (status.st_size > _MAX_COPY_BYTES and not is_model):
         return path

@@ -96,7 +96,7 @@ class Records:
         return record[key], record
 
     def tidy_file(self, spare: Path) -> Path:
-        """After reading: the file itself if it is in the contract's form, else a copy at `spare` that is."""
+        """Return the file that was read if it is in the contract's form, or a copy at `spare` that is."""
         if self._lines.tidy and not self._changed:
             return self.path
         write_jsonl(spare, (record for _, record in self))

@@ -35,7 +35,7 @@ def _without_header(line: str) -> sheets.Header | None:
 
 
 def _layout(path: Path, lines: list[tuple[int, str]]) -> tuple[sheets.Header, int]:
-    """The columns, and how many lines stand above the first label."""
+    """Return the columns, and how many lines stand above the first label."""
     for count, (number, line) in enumerate(lines[:_MAX_TITLE_LINES]):
         try:
             header = sheets.as_header(line, _COLUMNS, set(_COLUMNS))

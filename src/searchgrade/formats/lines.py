@@ -54,7 +54,7 @@ class Lines:
 
 
 def find(folder: Path, *names: str) -> Path | None:
-    """The first of these files that the folder has, in any letter case, gzipped or not."""
+    """Return the first of these files that the folder has, in any letter case, gzipped or not."""
     entries = sorted(folder.iterdir()) if folder.is_dir() else []
     for name in names:
         matches = [entry for entry in entries if entry.name.lower().removesuffix(".gz") == name]

@@ -9,7 +9,7 @@ SEPARATORS = ("\t", ";", ",", "|", " ")
 
 
 def split(line: str, separator: str) -> list[str]:
-    """The cells of a line, without the empty ones that a spreadsheet leaves at its end."""
+    """Return the cells of a line, without the empty ones that a spreadsheet leaves at its end."""
     if separator == " ":
         return line.split()
     try:
@@ -24,7 +24,7 @@ def split(line: str, separator: str) -> list[str]:
 
 
 def filled(lines: Iterable[tuple[int, str]]) -> Iterator[tuple[int, str]]:
-    """Without the rows that hold only separators."""
+    """Yield the lines, without those that hold only separators."""
     return ((number, line) for number, line in lines if line.strip('\t;,|" '))
 
 
@@ -42,7 +42,10 @@ class Header:
 
 
 def as_header(line: str, columns: Mapping[str, tuple[str, ...]], required: set[str]) -> Header | None:
-    """`columns` gives each column's spellings, in lower case and without punctuation."""
+    """Return the header that this line is, if it is one.
+
+    `columns` gives each column's spellings, in lower case and without punctuation.
+    """
     for separator in SEPARATORS:
         words = [re.sub(r"[\W_]", "", cell).lower() for cell in split(line, separator)]
         places = {

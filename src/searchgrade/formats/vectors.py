@@ -10,7 +10,10 @@ _BLOCK_VALUES = 1 << 22
 
 
 def require_finite(path: Path, dimension: int, offset_bytes: int = 0, called: Path | None = None) -> None:
-    """For rows of little-endian float32. Reads, because mapped pages would count as this process's memory."""
+    """Raise GradingError if rows of little-endian float32 hold NaN or infinity.
+
+    The file is read, because mapped pages would count as this process's memory.
+    """
     with path.open("rb") as file:
         file.seek(offset_bytes)
         seen = 0

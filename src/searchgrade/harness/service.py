@@ -71,7 +71,10 @@ class ServiceProtocol(Protocol[V]):
         number: int,
         query_id: str | None,
     ) -> None:
-        """The earlier calls are made too, since they are what started the service."""
+        """Run a round up to this query's call.
+
+        The earlier calls are made too, since they are what started the service.
+        """
         queries = prepared.answer_key.queries
         count = [query["users_id"] for query in queries].index(query_id) + 1 if query_id else len(queries)
         self._round(prepared, contestant, queries[:count], number, log)
@@ -84,7 +87,10 @@ class ServiceProtocol(Protocol[V]):
         number: int,
         log: CallLog,
     ) -> None:
-        """A fault in one call loses that query. Only memory and the index can reject the submission."""
+        """Run one round.
+
+        A fault in one call loses that query. Only memory and the index can reject the submission.
+        """
         answers: list[tuple[dict[str, Any], Ranking]] = []
         try:
             with self.open_sandbox(prepared, candidate, log, building=False) as sandbox:

@@ -34,7 +34,10 @@ Reply with one JSON object and nothing else: {form}"""
 
 
 def _as_json(texts: Mapping[str, str]) -> str:
-    """A server would take <|im_end|> and its like for the end of the message, so they are escaped."""
+    """Return the evidence as one JSON object.
+
+    A server would take <|im_end|> and its like for the end of the message, so they are escaped.
+    """
     return json.dumps(texts, ensure_ascii=False).replace("<|", "<\\u007c")
 
 
@@ -69,7 +72,7 @@ def in_parts(texts: Mapping[str, str], max_bytes: int) -> list[str]:
 
 
 def ask_judge(settings: IntegritySettings, rules: str, app: Path, trajectory: Path | None) -> Verdict:
-    """An entry passes only if every part of it does."""
+    """Return a model's verdict. An entry passes only if every part of it does."""
     try:
         parts = in_parts(gather(app, trajectory), settings.request_bytes)
     except Unjudgeable as obstacle:

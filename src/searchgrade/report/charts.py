@@ -65,7 +65,7 @@ def _log_axis(name: str, values: Sequence[float]) -> Axis:
 
 
 def latency(result: StoredResult) -> Chart | None:
-    """Every timed call, round after round."""
+    """Return the chart of every timed call, round after round."""
     calls = [call for call in result.calls if call["round"]]
     if not calls:
         return None

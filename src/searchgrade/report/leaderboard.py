@@ -72,7 +72,7 @@ def _row(group: str, standing: Standing) -> dict[str, Any]:
 
 
 def _as_spreadsheet_text(value: Any) -> Any:
-    """A spreadsheet runs a cell that starts like a formula."""
+    """Return a cell's value so that it stays text. A spreadsheet runs a cell that starts like a formula."""
     return (
         f"'{value}" if isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@")) else value
     )

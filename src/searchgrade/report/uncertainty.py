@@ -74,7 +74,10 @@ class Rescorer:
 
 @functools.lru_cache(1)
 def _drawn_queries(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Results on the same queries draw the same samples of them, so that their differences are paired."""
+    """Return the drawn queries, and how often each drawing has each.
+
+    Results on the same queries draw the same samples of them, so that their differences are paired.
+    """
     queries = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
     return queries, np.array([np.bincount(drawing, minlength=count) for drawing in queries], float)
 

@@ -79,7 +79,10 @@ class StoredResult:
 
     @cached_property
     def per_query(self) -> PerQuery:
-        """In the table, each mean follows the values of its queries, which always come in one order."""
+        """Return each query's quality.
+
+        In the table, each mean follows the values of its queries, which always come in one order.
+        """
         columns = [(mean["role"], mean["round"], mean["name"]) for mean in self.means]
         count = self.details["dataset"]["queries"] if columns else 0
         query_ids = self._metrics["query_id"][:count].to_pylist()

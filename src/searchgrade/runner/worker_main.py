@@ -27,7 +27,10 @@ _inherited_kibibytes = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss  # exe
 
 
 def _end_with(parent: int) -> None:
-    """A worker that outlived a killed run would write into the folders of the next one."""
+    """Have this process killed when its parent ends.
+
+    A worker that outlived a killed run would write into the folders of the next one.
+    """
     descriptor = os.pidfd_open(parent)
 
     def wait() -> None:

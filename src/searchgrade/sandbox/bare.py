@@ -14,7 +14,7 @@ _TOPS = ("/app", "/task", "/tmp", str(CONDA))
 
 @contextmanager
 def bare_tree(spec: Spec, scratch: Path) -> Iterator[Callable[[str], str]]:
-    """Lays the sandbox's paths out as links, and gives a function from each to its place on the host."""
+    """Lay the sandbox's paths out as links, and give a function from each to its place on the host."""
     # An index may hold the paths that its build was given, so they must be the same in every round.
     # Timed jobs take turns, so one name is enough.
     root = Path(tempfile.gettempdir(), f"searchgrade-unenforced-{os.geteuid()}")
@@ -39,7 +39,7 @@ def bare_tree(spec: Spec, scratch: Path) -> Iterator[Callable[[str], str]]:
 
 
 def kill_descendants(pid: int) -> None:
-    """Of the launcher, which on Linux adopts every orphan."""
+    """Kill all processes beneath the launcher, which on Linux adopts every orphan."""
     import psutil
 
     with suppress(psutil.NoSuchProcess):

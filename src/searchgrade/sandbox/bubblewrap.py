@@ -35,7 +35,7 @@ def _namespaces() -> list[str]:
 
 @functools.cache
 def require_bubblewrap() -> str:
-    """Its path, once it has shown that it can make the namespaces here."""
+    """Return bubblewrap's path, once it has shown that it can make the namespaces here."""
     if not IS_LINUX:
         raise Unenforceable("The limits need Linux.", "grade on a Linux host or in a Linux virtual machine.")
     if not (program := shutil.which("bwrap")):
@@ -68,7 +68,7 @@ def search_path(interpreter: Interpreter) -> str:
 
 
 def python_links(interpreter: Interpreter, prefix: Path) -> dict[str, str]:
-    """Links that make `prefix` act as the interpreter's own prefix."""
+    """Return links that make `prefix` act as the interpreter's own prefix."""
     links = {f"{prefix}/bin/{name}": str(interpreter.executable.resolve()) for name in ("python", "python3")}
     if interpreter.is_venv:  # Python looks for pyvenv.cfg beside the path that it was called by
         links |= {

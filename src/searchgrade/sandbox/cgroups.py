@@ -35,7 +35,7 @@ class Cgroup(ABC):
 
     @abstractmethod
     def swap_limit_for(self, memory_bytes: int) -> int:
-        """The value of `swap_file` that allows no swap."""
+        """Return the value of `swap_file` that allows no swap."""
 
     @abstractmethod
     def reached_limit(self) -> bool: ...
@@ -163,7 +163,7 @@ def new_cgroup(parent: Path | None, memory_bytes: int, max_processes: int) -> It
 
 
 def enclosing_limit(parent: Path | None) -> Cgroup | None:
-    """The cgroup with the tightest memory limit around the place where ours would go."""
+    """Return the cgroup with the tightest memory limit around the place where ours would go."""
     back_end = _back_end()
     own = hierarchy.own_folders()
     start = parent or own.get("memory") or own.get(hierarchy.UNIFIED)

@@ -30,7 +30,7 @@ class Enclosure:
         return self.own_cgroup or self.scheduler_cgroup
 
     def read_back(self, pid: int) -> dict[str, Any]:
-        """The limits on this process, as the kernel gives them."""
+        """Return the limits on this process, as the kernel gives them."""
         limits: dict[str, Any] = {"cpus": sorted(os.sched_getaffinity(pid)) if host.IS_LINUX else self.cpus}
         if cgroup := self.cgroup:
             swap = cgroup.file(cgroup.swap_file)

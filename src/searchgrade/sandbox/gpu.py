@@ -24,7 +24,7 @@ class Gpu:
 
 
 def find_gpu(device: str | None) -> Gpu:
-    """The GPU with this index or UUID; without one, the first that this process may use."""
+    """Return the GPU with this index or UUID; without one, the first that this process may use."""
     command = ["nvidia-smi", "--query-gpu=index,uuid,name", "--format=csv,noheader"]
     try:
         listing = subprocess.run(command, capture_output=True, text=True, check=True).stdout
@@ -40,7 +40,7 @@ def find_gpu(device: str | None) -> Gpu:
 
 
 def _minor(uuid: str) -> int:
-    """The number of the device file, which need not equal nvidia-smi's index."""
+    """Return the number of the device file, which need not equal nvidia-smi's index."""
     for information in _DRIVER.glob("*/information"):
         text = information.read_text()
         if uuid in text and (match := re.search(r"Device Minor:\s*(\d+)", text)):

@@ -63,7 +63,7 @@ def _folders_of(membership: str) -> dict[str, Path]:
 
 @contextmanager
 def parents(prepared: Path | None) -> Iterator[dict[str, Path]]:
-    """By controller, the folder in which to make a cgroup."""
+    """Give, for each controller, the folder in which to make a cgroup."""
     own = own_folders()
     if prepared and not (prepared / "cgroup.procs").exists():
         raise Unenforceable(f"`cgroup_parent` names {prepared}, which is not a cgroup.", ADMIN_FIX)
@@ -80,7 +80,10 @@ def parents(prepared: Path | None) -> Iterator[dict[str, Path]]:
 
 
 def possible_parents(prepared: Path | None) -> set[Path]:
-    """Where `parents` may have led before, found without changing anything. systemd clears its own scopes."""
+    """Return where `parents` may have led before, found without changing anything.
+
+    systemd clears its own scopes.
+    """
     own = own_folders()
     with suppress(Unenforceable):
         if own.keys() >= _NEEDED:
@@ -131,7 +134,10 @@ def _v2_parent(own: Path, prepared: Path | None) -> Iterator[Path]:
 
 
 def _hand_down_controllers(folder: Path) -> None:
-    """A v2 cgroup that holds processes cannot give controllers to children, so they move into a leaf."""
+    """Let a cgroup's children have limits.
+
+    A v2 cgroup that holds processes cannot give controllers to children, so they move into a leaf.
+    """
     control = folder / "cgroup.subtree_control"
     for attempts_left in reversed(range(20)):
         if _words(control) >= _NEEDED:
@@ -160,7 +166,10 @@ def _move_processes(source: Path, target: Path) -> None:
 
 
 def _should_ask_systemd(folder: Path) -> bool:
-    """systemd owns the tree, except where it delegated. Leaving a Slurm job would escape its limits."""
+    """Say whether a scope of our own must be asked for.
+
+    systemd owns the tree, except where it delegated. Leaving a Slurm job would escape its limits.
+    """
     if not Path("/run/systemd/system").exists() or "SLURM_JOB_ID" in os.environ:
         return False
     delegated = folder.name.startswith(_SCOPE) or {"user.delegate", "trusted.delegate"} & {
@@ -170,7 +179,7 @@ def _should_ask_systemd(folder: Path) -> bool:
 
 
 def _enter_scope() -> Path | None:
-    """What `systemd-run --scope -p Delegate=yes` does, for a process that is already running."""
+    """Do what `systemd-run --scope -p Delegate=yes` does, for a process that is already running."""
     name = f"{_SCOPE}{secrets.token_hex(6)}.scope"
     command = [
         *("busctl", "--user" if os.geteuid() else "--system", "call", "org.freedesktop.systemd1"),

@@ -72,7 +72,7 @@ def keeping_off(cpus: list[int]) -> Iterator[None]:
 
 @contextmanager
 def timing_lock() -> Iterator[None]:
-    """Only one timed job runs on a host at a time, whoever started it."""
+    """Wait for the clock, and hold it. Only one timed job runs on a host at a time, whoever started it."""
     with suppress(FileExistsError):
         _TIMING_LOCK.touch(exist_ok=False)
         _TIMING_LOCK.chmod(0o444)

@@ -36,7 +36,7 @@ class Interpreter:
 
     @property
     def roots(self) -> list[Path]:
-        """The folders that it needs, each under the name it uses and under its real one."""
+        """Return the folders that it needs, each under the name it uses and under its real one."""
         named = {self.prefix, self.base_prefix}
         return sorted((named | {root.resolve() for root in named}) - {Path("/")})
 

@@ -26,7 +26,7 @@ class Log:
         return bool(chunk)
 
     def take(self) -> bytes:
-        """All since the last take, without its middle if it is long."""
+        """Return all since the last take, without its middle if it is long."""
         self.read()
         left_out = self.total_bytes - len(self._head) - len(self._tail)
         kept = self._head + (f"\n[{left_out:,} bytes left out]\n".encode() if left_out else b"") + self._tail

@@ -26,7 +26,10 @@ def drop(path: Path) -> None:
 
 
 def load(path: Path) -> None:
-    """In large pages where the file system has them: their size changes what a mapping costs its reader."""
+    """Read a file into the page cache.
+
+    It takes large pages where it can, since their size changes what a mapping costs its reader.
+    """
     with path.open("rb") as file:
         size = path.stat().st_size
         for start in range(0, size, _WINDOW_BYTES):

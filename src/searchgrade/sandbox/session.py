@@ -47,7 +47,10 @@ def open_sandbox(spec: Spec) -> Iterator["Sandbox"]:
 
 
 def _try_python(sandbox: "Sandbox") -> None:
-    """Once the submission has run, a broken sandbox could not be told from one that it broke."""
+    """Raise GradingError unless Python runs in the sandbox.
+
+    Once the submission has run, a broken sandbox could not be told from one that it broke.
+    """
     trial = sandbox.call(["python", "-I", "-S", "-c", ""], _TRIAL_SECONDS)
     if not trial.succeeded:
         complaint = trial.stderr.decode(errors="replace") or trial.ending
@@ -81,7 +84,7 @@ class Sandbox:
         return self._enclosure.memory_bytes
 
     def folder(self, mount: str) -> Path:
-        """A path at which the grader sees a tmpfs. All that lies beneath it is untrusted."""
+        """Return a path at which the grader sees a tmpfs. All that lies beneath it is untrusted."""
         if self._enclosure.namespaces:
             return Path(f"/proc/self/fd/{self._running.mounts[mount]}")
         return Path(self._running.translate(mount))
@@ -92,7 +95,10 @@ class Sandbox:
         self._running.stop()
 
     def ran_out_of_memory(self) -> bool:
-        """Raises if the host ran out of memory because of what others hold."""
+        """Say whether a process was killed for memory.
+
+        Raises if the host ran out because of what others hold.
+        """
         cgroup = self._enclosure.cgroup
         if not cgroup or cgroup.oom_kills() == self._earlier_oom_kills:
             return False
@@ -104,7 +110,7 @@ class Sandbox:
         return True
 
     def has_processes(self, after_seconds: float) -> bool:
-        """Whether anything still runs once this time has passed."""
+        """Say whether anything still runs once this time has passed."""
         deadline = time.monotonic() + after_seconds
         while report := self._ask({"anyone_left": True}):
             if not report["left_processes"]:
@@ -219,7 +225,7 @@ class Sandbox:
         return folder, f"{self._scratch}/inbox/{name}"
 
     def _ask(self, request: dict[str, Any], descriptors: list[int] | None = None) -> dict[str, Any] | None:
-        """The launcher's answer. A launcher that gives none is ended, with its sandbox."""
+        """Return the launcher's answer. A launcher that gives none is ended, with its sandbox."""
         if self._lost:
             return None
         with suppress(ConnectionError):
@@ -242,7 +248,10 @@ class Sandbox:
         return self._wait(deadline)
 
     def _wait(self, deadline: Deadline, patient: bool = False) -> Ending:
-        """EXITED once the launcher has something to say. Unless `patient`, a broken rule ends the wait."""
+        """Wait, and return EXITED once the launcher has something to say.
+
+        Unless `patient`, a broken rule ends the wait.
+        """
         channel, watch = self._running.channel.fileno(), self._running.watch
         while (remaining := deadline.seconds_to_wait()) > 0:
             events = dict(self._poll.poll(min(remaining, 3600) * 1000))

@@ -25,7 +25,7 @@ _ENDINGS = ("exit", "exit_group", "kill", "tkill", "tgkill", "pidfd_send_signal"
 
 
 def compile_filter(spec: Spec) -> bytes:
-    """The BPF program. With `single_process`, new threads and process endings wait for the grader."""
+    """Return the BPF program. With `single_process`, new threads and process endings wait for the grader."""
     try:
         import pyseccomp as seccomp
     except (RuntimeError, OSError) as error:

@@ -25,12 +25,18 @@ class Stage(Enum):
 
 
 def absolute(path: Any) -> Path:
-    """Unlike `resolve`, this keeps the name by which the user knows a linked folder."""
+    """Return an absolute path.
+
+    Unlike `resolve`, this keeps the name by which the user knows a linked folder.
+    """
     return Path(os.path.abspath(os.path.expanduser(str(path))))
 
 
 def as_written(value: Any) -> Any:
-    """YAML reads 1.10 as the number 1.1, and what was written cannot be told from that any more."""
+    """Return a path or name, and refuse one that was read as a number.
+
+    YAML reads 1.10 as the number 1.1, and what was written cannot be told from that any more.
+    """
     if value is None or isinstance(value, str | os.PathLike | list | tuple):
         return os.fspath(value) if isinstance(value, os.PathLike) else value
     raise ValueError("this was not read as text, and may not be the name that you wrote; put it in quotes")

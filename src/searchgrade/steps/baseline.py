@@ -12,7 +12,10 @@ from searchgrade.store.files import empty_folder
 
 
 def _build_baseline(job: Job) -> str:
-    """The index can take gigabytes and hours, so it lies in the cache, and the job's folder links to it."""
+    """Build the baseline unless the cache has it.
+
+    The index can take gigabytes and hours, so it lies in the cache, and the job's folder links to it.
+    """
     prepared, options, name = job.prepared, job.grading.options, job.grading.task.baseline
     assert name
     model = prepared.model_of(name) or ""

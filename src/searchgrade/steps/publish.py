@@ -1,6 +1,7 @@
 """The step `publish`: give the result its name, all at once, and remove the steps that it has outdated."""
 
 import dataclasses
+import json
 import os
 import shutil
 from pathlib import Path
@@ -50,6 +51,9 @@ def _publish(job: Job) -> None:
     draft = shutil.copytree(
         job.inputs["score"], steps / "result.partial", ignore=skipped, copy_function=shutil.copy
     )
+    details = json.loads((draft / score.OUTCOME).rename(draft / published.DETAILS).read_bytes())
+    for name, content in published.reward_files(details["reward"]).items():
+        (draft / name).write_bytes(content)
     (draft / published.STEPS).symlink_to(os.path.relpath(steps, place.folder))
     history.put_in_place(draft, place)
 

@@ -28,6 +28,8 @@ from searchgrade.store.digests import digest_of
 from searchgrade.store.files import empty_folder
 from searchgrade.terminal import log_tail
 
+OUTCOME = "outcome.json"
+"""The later details.json. Under its own name, a search for results would find it twice."""
 _SHOWN_FAILURES = 20
 _version = functools.cache(version)
 
@@ -64,11 +66,7 @@ def _score(job: Job) -> None:
     for log in logs:
         shutil.copytree(log.folder / published.LOGS, folder / published.LOGS, dirs_exist_ok=True)
     details["failed_calls"] = _failed_calls(folder)
-    for name, content in {
-        published.DETAILS: as_json(details),
-        **published.reward_files(details["reward"]),
-    }.items():
-        (folder / name).write_bytes(content)
+    (folder / OUTCOME).write_bytes(as_json(details))
 
 
 def as_json(value: Any) -> bytes:
@@ -173,8 +171,7 @@ def _failed_calls(result: Path) -> list[dict[str, Any]]:
 STEP = Step(
     name="score",
     needs=(verify.STEP, freeze.STEP, build.STEP, baseline.STEP, rounds.STEP, metrics.STEP, judge.STEP),
-    files=(published.DETAILS, *published.TABLES),
+    files=(OUTCOME, *published.TABLES),
     key=_key,
     run=_score,
-    holds=lambda job: published.is_current(job.folder, job.keys["score"]),
 )

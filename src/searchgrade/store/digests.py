@@ -22,7 +22,10 @@ def digest_of(*values: Any) -> str:
 
 
 def _identity(statuses: Iterable[os.stat_result]) -> str:
-    """A program can put back a file's mtime, but not its ctime."""
+    """Return what changes whenever one of these files does.
+
+    A program can put back a file's mtime, but not its ctime.
+    """
     fields = [(one.st_dev, one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in statuses]
     return digest_of(fields)
 
@@ -89,5 +92,5 @@ def files_digest(folder: Path, files: Sequence[str]) -> str:
 
 
 def source_digest(files: Iterable[Path], root: Path) -> str:
-    """For source code: small files, named relative to `root` so that a moved checkout is the same."""
+    """Return a digest of small files, named relative to `root` so that a moved checkout is the same."""
     return digest_of([(file.relative_to(root), _sha256(file)) for file in sorted(files)])

@@ -103,7 +103,10 @@ class Rules:
         ]
 
     def leaderboard_inputs(self, wildcards: Any) -> list[Path]:
-        """It also ranks earlier results, which Snakemake does not see, so it is always made again."""
+        """Return the results that the leaderboard waits for.
+
+        It also ranks earlier results, which Snakemake does not see, so it is always made again.
+        """
         self.run.redo([str(self.results / published.LEADERBOARD[0])])
         self.run.print_outcome_at_exit()
         return self.rewards(*self.run.targets.rewarded_tasks)(wildcards)

@@ -147,7 +147,10 @@ class WorkflowRun:
             sys.exit(f"Error: {explain(error)}")
 
     def print_outcome_at_exit(self) -> None:
-        """Snakemake calls no handler when all is cached, so the summary waits for the exit."""
+        """Have the summary printed.
+
+        Snakemake calls no handler when all is cached, so the summary waits for the exit.
+        """
         if self.is_executing and not self._is_module:
             atexit.unregister(self._print_outcome)
             atexit.register(self._print_outcome)

@@ -12,7 +12,10 @@ from searchgrade.tasks.alignment.settings import AlignmentSettings
 
 
 def _extras(request: Request[AlignmentSettings]) -> list[str]:
-    """Nothing is needed if the data is ready, and the references run on another interpreter."""
+    """Return the extras that a grading needs.
+
+    Nothing is needed if the data is ready, and the references run on another interpreter.
+    """
     return (
         []
         if request.settings.python and request.origin in (Origin.FOLDER, Origin.OFFICIAL)

@@ -29,7 +29,7 @@ class QueryMaker:
         self._documents_with = Counter(word for words in self._words for word in words)
 
     def queries(self, count: int, key: Key) -> list[Query]:
-        """The key alone decides which queries these are."""
+        """Return labelled queries. The key alone decides which queries these are."""
         return [self._query(key, number) for number in range(count)]
 
     def _query(self, key: Key, number: int) -> Query:
@@ -43,7 +43,7 @@ class QueryMaker:
         return Query(f"q_{key.hex('id', number)[:16]}", text, {self._doc_ids[row]: 1})
 
     def _draw(self, rng: np.random.Generator, words: list[str], count: int) -> list[str]:
-        """People pick the telling words, so a rare one is the likelier."""
+        """Return some of the words. People pick the telling words, so a rare one is the likelier."""
         if not words:
             return []
         weights = np.log1p(len(self._words) / np.array([self._documents_with[word] for word in words]))

@@ -66,7 +66,10 @@ def _shuffled_corpus(
 
 
 def generated(request: Request[AlignmentSettings]) -> DataFolders:
-    """`full` has as many documents as the official corpus, or as many as the packages give."""
+    """Return the demo's folders.
+
+    `full` has as many documents as the official corpus, or as many as the packages give.
+    """
     count, options = DOCUMENTS[request.settings.dataset], request.options
     sources = [version(name) for name in docstrings.PACKAGES]
     recipe = (count, sources, bundle.files_code(docstrings.__file__))

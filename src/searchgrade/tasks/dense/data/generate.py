@@ -77,7 +77,10 @@ class _Topics:
     def draw(
         self, rows: int, focus: tuple[float, float], random: np.random.Generator
     ) -> Iterator[np.ndarray]:
-        """Blocks of unit vectors. Each row picks its topic by itself, so the order of rows says nothing."""
+        """Yield blocks of unit vectors.
+
+        Each row picks its topic by itself, so the order of rows says nothing.
+        """
         step = max(1, BLOCK_VALUES // len(self.offset))
         for start in range(0, rows, step):
             size = min(step, rows - start)
@@ -101,14 +104,17 @@ class _Topics:
 
 
 def _spectrum(dimension: int) -> np.ndarray:
-    """The share of the variance in each principal direction: a power law whose tail is cut off."""
+    """Return the share of the variance in each principal direction: a power law whose tail is cut off."""
     position = (np.arange(dimension) + 0.5) / dimension
     variance = (position + 0.005) ** -0.49 * np.exp(-((position / 0.66) ** 2.6))
     return variance / variance.sum()
 
 
 def _key(seed: int, purpose: str) -> bytes:
-    """NumPy's generators and their seeding can be run backwards. A hash keeps each stream to itself."""
+    """Return the key of one random stream.
+
+    NumPy's generators and their seeding can be run backwards. A hash keeps each stream to itself.
+    """
     return hashlib.sha256(f"dense/{purpose}/{seed}".encode()).digest()
 
 
@@ -117,7 +123,7 @@ def _stream(seed: int, purpose: str) -> np.random.Generator:
 
 
 def _doc_ids(seed: int) -> Iterator[str]:
-    """Endless opaque ids of 24 to 42 hex digits, which makes lines as long as the official ones."""
+    """Yield endless opaque ids of 24 to 42 hex digits, which makes lines as long as the official ones."""
     digest = _key(seed, "documents/ids")
     key = digest
     while True:

@@ -44,7 +44,7 @@ def corpus_shape(folder: Path) -> tuple[int, int]:
 
 
 def doc_ids_at(folder: Path, rows: Sequence[int]) -> list[str]:
-    """The ids of some rows, without holding all ids in memory."""
+    """Return the ids of some rows, without holding all ids in memory."""
     wanted = set(rows)
     with (folder / "metadata.jsonl").open("rb") as file:
         found = {row: orjson.loads(line)["doc_id"] for row, line in enumerate(file) if row in wanted}
@@ -64,7 +64,7 @@ def rows_at(folder: Path, rows: Sequence[int]) -> Iterator[np.ndarray]:
 
 
 def exact_top(corpus_folder: Path, queries: np.ndarray, k: int) -> np.ndarray:
-    """Each query's best min(k, rows) row numbers by inner product, ties in corpus order."""
+    """Return each query's best min(k, rows) row numbers by inner product, ties in corpus order."""
     rows, dimension = corpus_shape(corpus_folder)
     k = min(k, rows)
     queries = np.asarray(queries, np.float32)

@@ -13,7 +13,10 @@ from searchgrade.tasks.sparse.settings import SparseSettings
 
 
 def _with_terms(record: Record) -> Record:
-    """Terms are a set of strings, so numbers become strings and repeats go."""
+    """Return the record in the contract's form.
+
+    Terms are a set of strings, so numbers become strings and repeats go.
+    """
     terms = field(record, "terms", list)
     try:
         "".join(terms)  # the quickest way to learn that all are strings

@@ -48,7 +48,7 @@ class Generator:
         write_corpus(folder, self._corpus, self._search)
 
     def write_split(self, folder: Path, queries: int, key: Key) -> None:
-        """The key alone decides which queries these are."""
+        """Write a split. The key alone decides which queries these are."""
         candidates = (self._query(key, number) for number in range(_CANDIDATES_PER_QUERY * queries))
         gates = {"ndcg_gate": NDCG_GATE, "recall_gate": RECALL_GATE}
         write_split(folder, select(candidates, self._search, public=0, hidden=queries, **gates).hidden)
@@ -99,7 +99,9 @@ class _Topics:
     def draw(
         self, rng: np.random.Generator, subjects: np.ndarray, draws: np.ndarray, mix: tuple[float, ...]
     ) -> np.ndarray:
-        """About `draws` terms for a text on each subject, as sorted, distinct `text * VOCABULARY + term`."""
+        """Return about `draws` terms for a text on each subject, as sorted, distinct `text * VOCABULARY +
+        term`.
+        """
         # Texts differ in how closely they keep to their subject.
         shares = rng.gamma(20 * np.array(mix), size=(len(subjects), len(mix)))
         counts = rng.multinomial(draws, shares / shares.sum(axis=1, keepdims=True))

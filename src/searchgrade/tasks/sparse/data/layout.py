@@ -32,7 +32,7 @@ class Corpus:
 
     @classmethod
     def from_terms(cls, documents: Iterable[tuple[str, Iterable[str]]]) -> Self:
-        """Reads (id, term names) pairs once, keeping 4 bytes a term. Repeated terms are dropped."""
+        """Read (id, term names) pairs once, keeping 4 bytes a term. Repeated terms are dropped."""
         numbers: dict[str, int] = {}
         doc_ids, offsets, terms = [], [0], array("I")
         for doc_id, names in documents:
@@ -42,7 +42,7 @@ class Corpus:
         return cls(doc_ids, list(numbers), np.array(offsets), np.frombuffer(terms, np.uint32))
 
     def chunks(self) -> Iterator[tuple[int, Any]]:
-        """The first row and the document-by-term matrix of each run of rows."""
+        """Yield the first row and the document-by-term matrix of each run of rows."""
         import scipy.sparse  # slow to import, and a grading on verified data has no use for it
 
         for first in range(0, len(self.doc_ids), _CHUNK_DOCUMENTS):
@@ -73,7 +73,7 @@ class ExactSearch:
             filled += counts
 
     def __call__(self, names: Iterable[str]) -> list[str]:
-        """The ids of the best 100 documents that hold any of these terms."""
+        """Return the ids of the best 100 documents that hold any of these terms."""
         scores = np.zeros(len(self.doc_ids))
         for term in {self.numbers[name] for name in names if name in self.numbers}:
             idf = float(np.float32(np.log1p(len(scores) / self.df[term])))

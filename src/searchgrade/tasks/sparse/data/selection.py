@@ -41,7 +41,7 @@ class _Graded:
 
 
 def quality(grades: Mapping[str, int], ranking: Sequence[str]) -> tuple[float, float]:
-    """NDCG@10 and Recall@100 of one query's ranked document ids."""
+    """Return NDCG@10 and Recall@100 of one query's ranked document ids."""
     if not ranking or not grades:
         return 0.0, 0.0
     values = means({"ndcg": "nDCG@10", "recall": "R@100"}, {"q": dict(grades)}, {"q": ranking})
@@ -57,7 +57,7 @@ def select(
     ndcg_gate: float,
     recall_gate: float,
 ) -> Selection:
-    """Two disjoint splits of at most the wanted sizes, each in the candidates' order.
+    """Return two disjoint splits of at most the wanted sizes, each in the candidates' order.
 
     Every kept query has a recall at least halfway from the gate to 1. Those that reach the NDCG floor by
     themselves are easy; each split mixes in as many of the hard ones as its mean can bear.
@@ -96,13 +96,13 @@ def select(
 
 
 def _public_share(count: int, public: int, hidden: int) -> int:
-    """In proportion, but leaving at least one to each split that wants any."""
+    """Return the public split's share of the queries, leaving at least one to each split that wants any."""
     share = round(count * public / max(1, public + hidden))
     return min(max(share, int(public > 0)), count - (hidden > 0))
 
 
 def _mix(easy: list[_Graded], hard: list[_Graded], size: int, floor: float) -> list[Query]:
-    """Starts from the easy queries, and adds or swaps in hard ones until the mean is near the floor."""
+    """Start from the easy queries, and add or swap in hard ones until the mean is near the floor."""
     kept_easy = easy[:size]
     kept_hard: list[_Graded] = []
     total = sum(graded.ndcg for graded in kept_easy)
