@@ -51,7 +51,7 @@ def test_forcing_a_rule_does_its_work_again(grader):
 @pytest.mark.alone
 def test_a_reward_file_is_a_target_and_the_terminal_is_quiet_and_the_logs_are_not(grader):
     command = grader.command("reward_dense", grader.submission(run="echo noise >&2"), {"rounds": 5})
-    command[7] = grader.results / APP / "reward.txt"
+    command[7] = f"results/{APP}/reward.txt"
     run = searchgrade("run", *command[5:], cwd=grader.folder)
     assert (grader.results / APP / "reward.txt").read_text() == "1.0\n"
     assert len((run.stdout + run.stderr).splitlines()) <= 25 and "noise" not in run.stdout + run.stderr
@@ -79,6 +79,9 @@ def test_a_dry_run_tells_the_truth_and_building_the_graph_changes_nothing(grader
         "rule build_index:" in planned and "rule reward:" in planned and "rule verify_assets:" not in planned
     )
     assert all(name in planned for name in ("dataset.json", "calls.parquet", f"{APP}/reward.txt"))
+    for target in (grader.results / APP / "reward.json", f"./results/{APP}/reward.json"):
+        command = grader.command("reward_dense", app, results="results")
+        assert "rule build_index:" in searchgrade("run", "-n", target, *command[8:], cwd=grader.folder).stdout
     assert "build_index" in grader.snakemake("leaderboard", app, task="dense", flags=["--dag"]).stdout
     assert state(grader.results) == before
 
@@ -95,12 +98,12 @@ def test_as_a_module_a_rule_of_ones_own_reads_the_reward_and_follows_it(grader):
     (grader.folder / "Snakefile").write_text(f"""
 module grading:
     snakefile: {str(bundle.SNAKEFILE)!r}
-    config: {grader.config("dense", app)!r}
+    config: {grader.config("dense", app, results="results")!r}
 
 use rule * from grading as graded_*
 
 rule mine:
-    input: {str(grader.results / APP / "reward.txt")!r}
+    input: "results/{APP}/reward.txt"
     output: "copy.txt"
     shell: "cp {{input:q}} {{output}}"
 """)

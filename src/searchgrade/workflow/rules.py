@@ -10,10 +10,11 @@ from typing import Any
 from searchgrade.errors import GradingError
 from searchgrade.results import published
 from searchgrade.runner import workers
+from searchgrade.settings.task import absolute
 from searchgrade.steps import graph, publish
 from searchgrade.steps.step import Job
 from searchgrade.tasks import task_named, task_names
-from searchgrade.workflow.run import Jobs, WorkflowRun, outputs_of
+from searchgrade.workflow.run import Jobs, WorkflowRun
 
 
 class Rules:
@@ -21,9 +22,9 @@ class Rules:
 
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
         self.run = WorkflowRun(config, workflow)
-        self.results = self.run.results
+        self.results = self.run.spelled_results
         self.tasks = [task_named(name) for name in task_names()]
-        self._dataset = f"{self.results}/{{task}}/{{dataset}}"
+        self._dataset = str(self.results / "{task}" / "{dataset}")
 
     @staticmethod
     def name(task: Any, step: str) -> str:
@@ -63,14 +64,16 @@ class Rules:
         jobs = by_name.get(
             wildcards.get("submission") or next(iter(by_name))
         )  # any will do for a shared step
-        if not (jobs and step in jobs and jobs[step].folder == Path(self.folder(step).format(**wildcards))):
+        if not (
+            jobs and step in jobs and jobs[step].folder == absolute(self.folder(step).format(**wildcards))
+        ):
             sys.exit("Error: the submission, the data or the settings changed during the run. Run it again.")
         return jobs
 
     def inputs(self, step: str) -> Callable[[Any], dict[str, list[str]]]:
         def by_need(wildcards: Any) -> dict[str, list[str]]:
             jobs = self._jobs(wildcards, step)
-            return {need: outputs_of(jobs[need]) for need in jobs[step].inputs}
+            return {need: self.run.outputs_of(jobs[need]) for need in jobs[step].inputs}
 
         return by_need
 
@@ -78,10 +81,10 @@ class Rules:
         """Run a step on the files that Snakemake gives its job."""
         job = self._jobs(wildcards, step)[step]
         folders = {
-            need: Path(paths[0]).parent if graph.STEPS[need].files else Path(paths[0])
+            need: absolute(paths[0]).parent if graph.STEPS[need].files else absolute(paths[0])
             for need, paths in inputs.items()
         }
-        self.run.execute(dataclasses.replace(job, inputs=folders, log=Path(log[0])))
+        self.run.execute(dataclasses.replace(job, inputs=folders, log=absolute(log[0])))
 
     def _any_job(self, wildcards: Any) -> Job:
         return next(iter(self.run.jobs(wildcards.task).values()))["data"]
@@ -94,15 +97,15 @@ class Rules:
         grading = self._any_job(wildcards).grading
         return (grading.options.memory_bytes + grading.task.protocol.graders_memory_bytes) >> 20
 
-    def rewards(self, *tasks: str) -> Callable[[Any], list[Path]]:
+    def rewards(self, *tasks: str) -> Callable[[Any], list[str]]:
         """Return the input function of a target that grades every submission on these tasks."""
         return lambda _: [
-            jobs["publish"].folder / published.DETAILS
+            self.run.spelled(jobs["publish"].folder / published.DETAILS)
             for task in tasks
             for jobs in self.run.jobs(task).values()
         ]
 
-    def leaderboard_inputs(self, wildcards: Any) -> list[Path]:
+    def leaderboard_inputs(self, wildcards: Any) -> list[str]:
         """Return the results that the leaderboard waits for.
 
         It also ranks earlier results, which Snakemake does not see, so it is always made again.
@@ -116,7 +119,7 @@ class Rules:
 
         self.run.begin()
         with self.run.explaining():
-            lines = write_leaderboard(self.results)
+            lines = write_leaderboard(self.run.results)
         for path in log:
             Path(path).write_text("".join(f"{line}\n" for line in lines))
 
@@ -128,12 +131,12 @@ class Rules:
             with suppress(GradingError, OSError):
                 self.write_leaderboard()
 
-    def calibrations(self, wildcards: Any) -> list[Path]:
+    def calibrations(self, wildcards: Any) -> list[str]:
         first = (
             next(iter(self.run.jobs(task).values()))
             for task in self.run.targets.rewarded_tasks or task_names()
         )
-        return [jobs["publish"].folder.parent / published.CALIBRATION for jobs in first]
+        return [self.run.spelled(jobs["publish"].folder.parent / published.CALIBRATION) for jobs in first]
 
     def _tuned(self, wildcards: Any) -> Job:
         jobs = self.run.jobs(wildcards.task).get("tuned")
@@ -141,13 +144,13 @@ class Rules:
             sys.exit("Error: calibrate grades the bundled `tuned`. Pass --config submission=tuned.")
         return jobs["publish"]
 
-    def result_of_tuned(self, wildcards: Any) -> Path:
-        return self._tuned(wildcards).folder / published.DETAILS
+    def result_of_tuned(self, wildcards: Any) -> str:
+        return self.run.spelled(self._tuned(wildcards).folder / published.DETAILS)
 
     def calibrate(self, wildcards: Any, log: Any) -> None:
         self.run.begin()
         job = self._tuned(wildcards)
         with self.run.explaining():
             workers.call(
-                "searchgrade.report.calibrate:calibrate", job.grading, job.inputs["data"], Path(log[0])
+                "searchgrade.report.calibrate:calibrate", job.grading, job.inputs["data"], absolute(log[0])
             )

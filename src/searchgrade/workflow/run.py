@@ -17,6 +17,7 @@ from searchgrade.runner import workers
 from searchgrade.sandbox.leftovers import remove_leftovers
 from searchgrade.settings.general import Settings
 from searchgrade.settings.loading import as_typed
+from searchgrade.settings.task import absolute
 from searchgrade.steps import graph, publish
 from searchgrade.steps.refusals import require_named_things
 from searchgrade.steps.spec import gradings_for
@@ -90,9 +91,29 @@ class WorkflowRun:
                 # Snakemake deletes a job's old outputs, so `score` must go first and move an old result away.
                 for job in jobs.values():
                     if job.step.name == "score" or not job.is_done():
-                        self.redo(outputs_of(job))
+                        self.redo(self.outputs_of(job))
                 if self.is_executing:
                     workers.start_one()
+
+    @cached_property
+    def spelled_results(self) -> Path:
+        """Return `results` as a target or the setting spells it, since Snakemake compares paths as text."""
+        # Snakemake knows its targets only after the rules are declared, so the command line must tell.
+        targets = (word for word in sys.argv[1:] if self.results in absolute(word).parents)
+        spelling = next(targets, str(self._config.get("results", "")))
+        return (
+            self.results
+            if os.path.isabs(os.path.expanduser(spelling))
+            else Path(os.path.relpath(self.results))
+        )
+
+    def spelled(self, path: Path) -> str:
+        """Return a path beneath `results` as the rules spell it."""
+        return str(self.spelled_results / path.relative_to(self.results))
+
+    def outputs_of(self, job: Job) -> list[str]:
+        """Return a job's outputs, as its rule declares them."""
+        return [self.spelled(job.folder / name) for name in job.step.files or ("",)]
 
     def redo(self, outputs: list[str]) -> None:
         """Have Snakemake make these files even if they exist. It cannot see that they are outdated."""
@@ -111,7 +132,7 @@ class WorkflowRun:
             dag, self._has_begun = self._workflow.dag, True
             scheduled = {str(path): one for one in dag.needrun_jobs() for path in one.output}
             for job in (job for jobs in self._wanted for job in jobs.values()):
-                if not (found := scheduled.get(outputs_of(job)[0])):
+                if not (found := scheduled.get(self.outputs_of(job)[0])):
                     continue
                 if found.rule in dag.forcerules or (dag.forcefiles - self._outdated) & {*found.output}:
                     job.again.parent.mkdir(parents=True, exist_ok=True)
@@ -163,8 +184,3 @@ class WorkflowRun:
         )
         for cause in dict.fromkeys(self._causes).keys() - told:
             print(f"\nError: {cause}", file=sys.stderr)
-
-
-def outputs_of(job: Job) -> list[str]:
-    """Return a job's outputs, as its rule declares them."""
-    return [os.fspath(Path(job.folder, name)) for name in job.step.files or ("",)]
