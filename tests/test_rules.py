@@ -125,6 +125,15 @@ rule mine:
     ]
 
 
+def test_a_job_that_runs_in_a_snakemake_of_its_own_plans_only_its_task(grader):
+    """So it is on a cluster. The other tasks have no submission of this name."""
+    flags = ["--workflow-profile", "none", "--until", "verify_assets"]
+    run = grader.snakemake("reward_sparse", "starter", flags=flags)
+    assert run.returncode == 0 and [*grader.results.glob("sparse/demo/.steps/data-*/dataset.json")], (
+        run.stderr
+    )
+
+
 @pytest.mark.parametrize("command", ["run", "grade", "clean"])
 def test_help_fits_a_screen(command):
     lines = searchgrade(command, "--help").stdout.splitlines()

@@ -56,7 +56,9 @@ class WorkflowRun:
 
     @cached_property
     def targets(self) -> Targets:
-        names = () if self._is_module else self._workflow.dag_settings.targets or ["all"]
+        """Return the user's targets. A module has none of its own, and neither has a job on a cluster."""
+        is_users = self._workflow.is_main_process and not self._is_module
+        names = (self._workflow.dag_settings.targets or ["all"]) if is_users else ()
         return Targets(frozenset(names), self.settings)
 
     @property
