@@ -30,5 +30,5 @@ grep -qx '{"reward": 1.0}' /home/user/results/dense/demo/exact/reward.json
 
 heading "what is left"
 sleep 5
-if find /sys/fs/cgroup /tmp -name 'searchgrade-[bcs]*' | grep .; then exit 1; fi
+if find /sys/fs/cgroup /tmp /dev/shm -name 'searchgrade-[bcs]*' | grep .; then exit 1; fi
 echo "ALL PASSED"
