@@ -20,6 +20,11 @@ REPEATS = 3
 LONG_SECONDS = 40
 """A grading that takes this long is timed once through each interface."""
 RESULTS_RANKED = 100
+SMALL = {
+    "dense": {"documents": 5000},
+    "sparse": {"documents": 10_000, "queries": 200, "zero_credit_speedup": 0},
+}
+"""Data on which a grading's own processes take a few seconds, and its index is a few megabytes."""
 
 
 def _own_seconds(folder: Path) -> float:
@@ -51,9 +56,9 @@ def _quietly(command: list[str], folder: Path) -> None:
     subprocess.run(command, cwd=folder, check=True, capture_output=True)
 
 
-def _costs(bench: Workbench, task: str, submission: str) -> dict[str, Any]:
+def _costs(bench: Workbench, task: str, submission: str, options: dict[str, int]) -> dict[str, Any]:
     """Each grading has a new results folder. The data is verified, and the baseline is built."""
-    settings = {"cache": str(bench.cache), "seed": bench.seed}
+    settings = {"cache": str(bench.cache), "seed": bench.seed, task: options}
 
     def median(grade: Callable[[Path], object]) -> float:
         seconds = []
@@ -74,13 +79,16 @@ def _costs(bench: Workbench, task: str, submission: str) -> dict[str, Any]:
     print(f"{task}: reward {first.reward}, {first.metrics}", file=sys.stderr)
     return {
         "task": task,
+        "documents": f"{first.details['dataset']['documents']:,}",
+        "rounds": first.details["rounds_timed"],
         "grade(), s": median(
             lambda results: searchgrade.grade(task, submission, results=results, **settings)
         ),
         "searchgrade grade, s": median(by_command),
         "Snakemake, s": median(
             lambda results: _quietly(
-                bench.command(f"reward_{task}", results, submission=submission), bench.scratch
+                bench.command(f"reward_{task}", results, submission=submission, **{task: options}),
+                bench.scratch,
             )
         ),
         f"leaderboard of {RESULTS_RANKED}, s": _leaderboard_seconds(bench, first.folder),
@@ -88,8 +96,11 @@ def _costs(bench: Workbench, task: str, submission: str) -> dict[str, Any]:
 
 
 def cost(bench: Workbench) -> None:
-    """Five rounds of `tuned` on each demo, from Python, from the command and through Snakemake."""
-    rows = [_costs(bench, task, "tuned") for task in bench.tasks]
+    """Five rounds of `tuned` on small data and on each demo, through each interface."""
+    cases = [(task, SMALL[task]) for task in bench.tasks if task in SMALL] + [
+        (task, {}) for task in bench.tasks
+    ]
+    rows = [_costs(bench, task, "tuned", options) for task, options in cases]
     print_table("Outside the submissions' processes, medians", rows)
 
 

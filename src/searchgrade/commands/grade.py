@@ -5,7 +5,7 @@ import json
 import yaml
 
 from searchgrade.errors import GradingError
-from searchgrade.results.summary import summary
+from searchgrade.runner import workers
 from searchgrade.runner.api import grade_with
 from searchgrade.settings.loading import as_typed
 
@@ -23,6 +23,9 @@ def _settings(words: list[str]) -> dict[str, object]:
 
 
 def main(task: str, submission: str, name: str | None, as_json: bool, config: list[str]) -> int:
+    workers.start_one()  # which imports the grader while this process imports the little that it needs
+    from searchgrade.results.summary import summary
+
     result = grade_with(task, submission, name, _settings(config), announces=True)
     print(
         json.dumps(result.details | {"folder": str(result.folder)})

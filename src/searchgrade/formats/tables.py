@@ -61,21 +61,27 @@ def write_parts(
     schema: pa.Schema,
     parts: Iterable[Any],
     header: Mapping[str, Any] | None = None,
-    few_values: Sequence[str] = (),
+    **options: Any,
 ) -> None:
-    """Write tables one after another, so that only one is in memory at a time.
-
-    If `few_values` names columns, only those get a dictionary and statistics, which is much faster.
-    """
-    columns = list(few_values) or True
-    stamped = schema.with_metadata({_KEY: json.dumps({**(header or {}), "format_version": FORMAT_VERSION})})
+    """Write tables one after another, so that only one is in memory at a time. The options are pyarrow's."""
     with (
         replacing(path) as partial,
         partial.open("wb") as file,
-        pq.ParquetWriter(file, stamped, use_dictionary=columns, write_statistics=columns) as writer,
+        pq.ParquetWriter(file, schema, store_schema=False, **options) as writer,
     ):
         for part in parts:
             writer.write(part)
+        writer.add_key_value_metadata(
+            {_KEY: json.dumps({**(header or {}), "format_version": FORMAT_VERSION})}
+        )
+
+
+def write_rankings(path: Path, parts: Iterable[pa.Table]) -> None:
+    """Write RANKINGS from tables whose texts are dictionary arrays, which is five times as fast."""
+    coded = pa.dictionary(pa.int32(), pa.string())
+    schema = pa.schema(field.with_type(coded) if field.type == pa.string() else field for field in RANKINGS)
+    options: dict[str, Any] = {"write_statistics": ["role", "round"], "dictionary_pagesize_limit": 1 << 28}
+    write_parts(path, schema, parts, use_dictionary=RANKINGS.names[:-1], compression="none", **options)
 
 
 def write_rows(
@@ -90,7 +96,7 @@ def concatenate(
     sources: Iterable[Path],
     change: Callable[[pa.Table], pa.Table] = lambda table: table,
 ) -> None:
-    write_parts(path, schema, (change(open_table(source).read()) for source in sources))
+    write_parts(path, schema, (change(open_table(source).read(use_threads=False)) for source in sources))
 
 
 def open_table(path: Path) -> pq.ParquetFile:
@@ -100,13 +106,23 @@ def open_table(path: Path) -> pq.ParquetFile:
         raise GradingError(f"{path} is damaged. Delete its folder, and run the command again.") from error
 
 
-def read_rows(path: Path) -> list[dict[str, Any]]:
-    rows: list[dict[str, Any]] = open_table(path).read().to_pylist()
+def read_rows(path: Path, columns: Sequence[str] | None = None) -> list[dict[str, Any]]:
+    rows: list[dict[str, Any]] = open_table(path).read(columns, use_threads=False).to_pylist()
     return rows
 
 
 def read_header(path: Path) -> dict[str, Any]:
-    header: dict[str, Any] = json.loads(open_table(path).schema_arrow.metadata[_KEY])
+    return _header_of(open_table(path), path)
+
+
+def read_whole(path: Path) -> tuple[dict[str, Any], list[dict[str, Any]]]:
+    """Return a table's header and its rows."""
+    file = open_table(path)
+    return _header_of(file, path), file.read(use_threads=False).to_pylist()
+
+
+def _header_of(file: pq.ParquetFile, path: Path) -> dict[str, Any]:
+    header: dict[str, Any] = json.loads(file.metadata.metadata[_KEY])
     require_known_format(header, path)
     return header
 

@@ -18,8 +18,8 @@ from searchgrade.harness.quality import means
 from searchgrade.harness.scoring import CANDIDATE
 from searchgrade.sandbox import pagecache
 from searchgrade.sandbox.host import timing_lock
-from searchgrade.sandbox.session import Sandbox, open_sandbox
-from searchgrade.sandbox.spec import INBOX
+from searchgrade.sandbox.session import Sandbox, open_sandbox, start_ahead
+from searchgrade.sandbox.spec import INBOX, Spec
 from searchgrade.settings.task import BatchSettings
 from searchgrade.store import trees
 from searchgrade.store.cache import folder_digest
@@ -29,17 +29,6 @@ B = TypeVar("B", bound=BatchSettings)
 _HOME = "/task/home"
 # multiprocessing's resource tracker, for one, ends only once it has seen its parent go.
 _LEFTOVER_GRACE_SECONDS = 0.25
-
-
-def in_turn(
-    options: BatchSettings, candidate: Contestant, reference: Contestant, number: int
-) -> list[Contestant]:
-    """Return the two in this round's order. They take turns to go first, so that drift favours neither."""
-    return (
-        [candidate, reference]
-        if (options.first == "candidate") == bool(number % 2)
-        else [reference, candidate]
-    )
 
 
 def read_into_page_cache(paths: Iterable[Path]) -> None:
@@ -70,12 +59,27 @@ class BatchProtocol(Protocol[B]):
     def open_sandbox(
         self, prepared: PreparedTask[B], contestant: Contestant, log: CallLog, *, building: bool
     ) -> AbstractContextManager[Sandbox]:
-        return open_sandbox(
-            prepared.spec(contestant, self.places(prepared, contestant, building=building), building=building)
+        return open_sandbox(self._spec(prepared, contestant, building=building))
+
+    def _spec(self, prepared: PreparedTask[B], contestant: Contestant, *, building: bool) -> Spec:
+        return prepared.spec(
+            contestant, self.places(prepared, contestant, building=building), building=building
         )
 
+    def in_turn(
+        self, prepared: PreparedTask[B], candidate: Contestant, reference: Contestant, number: int
+    ) -> list[Contestant]:
+        """Return the two in this round's order, and have the second's sandbox start beside the first's.
+
+        They take turns to go first, so that drift favours neither.
+        """
+        is_first = (prepared.options.first == "candidate") == bool(number % 2)
+        order = [candidate, reference] if is_first else [reference, candidate]
+        start_ahead(self._spec(prepared, order[1], building=False))
+        return order
+
     def freeze_index(self, root: Path, entries: Sequence[trees.Entry], folder: Path) -> None:
-        trees.copy(root, entries, folder)
+        trees.copy(root, entries, folder, consume=pagecache.memory_file_system(root) == pagecache.TMPFS)
 
     def rounds(
         self,
@@ -90,7 +94,7 @@ class BatchProtocol(Protocol[B]):
         def run(number: int, log: CallLog) -> None:
             read_into_page_cache(cold)
             cold.clear()
-            for contestant in in_turn(prepared.options, candidate, baseline, number):
+            for contestant in self.in_turn(prepared, candidate, baseline, number):
                 self.call(prepared, contestant, log, number)
 
         return run

@@ -13,6 +13,9 @@ from searchgrade.sandbox.host import describe_host
 from searchgrade.sandbox.spec import Call
 from searchgrade.store.files import empty_folder
 
+RANKINGS = "rankings"
+"""The folder beside the rounds' own that holds their rankings. Rounds that agree share a file."""
+
 
 def rejection_in(header: dict[str, Any]) -> Rejection | None:
     """Return the submission's fault that a table's header hands on, if it has one."""
@@ -46,10 +49,10 @@ class CallLog:
     @classmethod
     def load(cls, table: Path) -> Self:
         log = cls(table.parent)
-        log.header, log.calls = tables.read_header(table), tables.read_rows(table)
+        log.header, log.calls = tables.read_whole(table)
         log.rejection = rejection_in(log.header)
-        for role, number in log.header["rankings"]:
-            log.rankings[role, number] = Rankings(log._rankings_file(role, number).read_bytes())
+        for role, number, name in log.header["rankings"]:
+            log.rankings[role, number] = Rankings.load(log.folder.parent / RANKINGS / name)
         return log
 
     def add_call(self, name: str, call: Call, **columns: Any) -> dict[str, Any]:
@@ -66,12 +69,8 @@ class CallLog:
     def blame(row: dict[str, Any], fault: Rejection) -> None:
         row.update(reason=fault.reason, message=fault.message)
 
-    def _rankings_file(self, role: str, number: int) -> Path:
-        return self.folder / f"rankings-{role}-{number}.parquet"
-
     def save(self, table: str, schema: pa.Schema) -> None:
         """Write the rankings and then the table, so that a folder that has the table is complete."""
-        for (role, number), rankings in self.rankings.items():
-            self._rankings_file(role, number).write_bytes(rankings.parquet)
-        header = self.header | as_header(self.rejection) | {"rankings": list(self.rankings)}
+        names = [(*key, one.save(self.folder.parent / RANKINGS)) for key, one in self.rankings.items()]
+        header = self.header | as_header(self.rejection) | {"rankings": names}
         tables.write_rows(self.folder / table, schema, self.calls, header)

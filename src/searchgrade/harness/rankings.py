@@ -4,7 +4,9 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
+from pathlib import Path
 from typing import Self
+from weakref import WeakValueDictionary
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -12,8 +14,11 @@ import pyarrow.parquet as pq
 from searchgrade.formats import tables
 from searchgrade.harness.output import Ranking
 from searchgrade.harness.quality import RankedIds
+from searchgrade.store.files import write_atomically
 
 _SCHEMA = pa.schema([tables.RANKINGS.field(name) for name in ("query_id", "rank", "doc_id", "score")])
+
+_in_memory: WeakValueDictionary[str, "Rankings"] = WeakValueDictionary()
 
 
 class Rankings:
@@ -22,6 +27,18 @@ class Rankings:
     def __init__(self, parquet: bytes) -> None:
         self.parquet = parquet
         self.digest = hashlib.sha256(parquet).hexdigest()
+        _in_memory[self.digest] = self
+
+    @staticmethod
+    def load(file: Path) -> "Rankings":
+        """Return the rankings that `save` wrote. Those that this process still holds are not read again."""
+        return _in_memory.get(file.stem) or Rankings(file.read_bytes())
+
+    def save(self, folder: Path) -> str:
+        """Write a file that is named by its digest, unless the folder has it. Returns its name."""
+        if not (file := folder / f"{self.digest}.parquet").exists():
+            write_atomically(file, self.parquet)
+        return file.name
 
     @classmethod
     def of(cls, rankings: Sequence[Ranking]) -> Self:

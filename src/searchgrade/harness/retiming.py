@@ -14,6 +14,7 @@ from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.harness.protocol import RunRound
 from searchgrade.sandbox.contention import Witness
 from searchgrade.sandbox.host import sandbox_cpus, timing_lock
+from searchgrade.sandbox.session import starting_ahead
 from searchgrade.settings.task import S
 from searchgrade.terminal import tell
 
@@ -52,7 +53,7 @@ def time_rounds(
     cpus = sandbox_cpus(options.build_cpus if BUILD in numbers else options.cpus)
     kept = {number: _Attempt(number, log) for number, log in zip(numbers, earlier, strict=False)}
     retimed: dict[int, list[str]] = {number: [] for number in numbers}
-    with timing_lock():
+    with timing_lock(), starting_ahead():
         for pause in (*PAUSES_SECONDS, None):
             attempts: list[_Attempt] = []
             for number in numbers:

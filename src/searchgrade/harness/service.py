@@ -19,7 +19,7 @@ from searchgrade.harness.prepared_task import INDEX, OUTPUT, Contestant, Places,
 from searchgrade.harness.protocol import Protocol, RunRound
 from searchgrade.harness.rankings import Rankings
 from searchgrade.harness.scoring import CANDIDATE
-from searchgrade.sandbox.session import Sandbox
+from searchgrade.sandbox.session import Sandbox, start_ahead
 from searchgrade.sandbox.spec import INBOX
 from searchgrade.settings.task import ServiceSettings
 from searchgrade.store import trees
@@ -99,7 +99,8 @@ class ServiceProtocol(Protocol[V]):
                 for place, query in enumerate(progress_bar(queries, f"round {number}"), 1):
                     if ranking := self._ask(prepared, sandbox, log, query, number, place):
                         answers.append((log.calls[-1], ranking))
-                sandbox.stop()
+                is_last = number == prepared.options.rounds
+                sandbox.stop(meanwhile=None if is_last else partial(start_ahead, sandbox.spec))
                 if sandbox.ran_out_of_memory():
                     raise out_of_memory(sandbox, f"in round {number}")
                 index_entries(self, sandbox, prepared.options.index_bytes)
@@ -155,7 +156,9 @@ def _restore_index(sandbox: Sandbox, candidate: Contestant) -> None:
     assert candidate.index
     with (candidate.index / _ARCHIVE).open("rb") as archive:
         call = sandbox.call(
-            ["tar", "-xpf", "-", "--no-same-owner", "-C", INDEX], _RESTORE_SECONDS, stdin=archive
+            ["tar", "-xpf", "-", "--blocking-factor=512", "--no-same-owner", "-C", INDEX],
+            _RESTORE_SECONDS,
+            stdin=archive,
         )
     if sandbox.ran_out_of_memory():
         raise out_of_memory(sandbox, "while the index was restored")

@@ -17,6 +17,8 @@ from searchgrade.results.published import DETAILS, read_details
 from searchgrade.settings.task import TaskSettings
 from searchgrade.tasks import task_named
 
+_CALL_COLUMNS = ("name", "role", "round", "query_id", "reason", "message", "seconds")
+
 
 @dataclass(frozen=True)
 class PerQuery:
@@ -57,11 +59,11 @@ class StoredResult:
 
     @cached_property
     def builds(self) -> list[dict[str, Any]]:
-        return tables.read_rows(self.folder / "builds.parquet")
+        return tables.read_rows(self.folder / "builds.parquet", (*_CALL_COLUMNS, "peak_memory_bytes"))
 
     @cached_property
     def calls(self) -> list[dict[str, Any]]:
-        return tables.read_rows(self.folder / "calls.parquet")
+        return tables.read_rows(self.folder / "calls.parquet", _CALL_COLUMNS)
 
     @cached_property
     def has_a_call_for_each_query(self) -> bool:

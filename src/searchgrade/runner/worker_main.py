@@ -1,5 +1,6 @@
 """The life of a worker process: it answers its parent's calls, and never outlives that parent."""
 
+import gc
 import os
 import resource
 import select
@@ -71,6 +72,7 @@ def main() -> None:
     os.umask(0o022)  # the sandbox's user has to read what is derived from the data
     try:
         function_named("searchgrade.runner.grading:advance")
+        gc.freeze()  # so that no later collection walks what the imports made
         while True:
             signal.signal(signal.SIGINT, lambda *_: None)  # an idle worker has nothing to interrupt
             signal.signal(signal.SIGTERM, signal.SIG_DFL)

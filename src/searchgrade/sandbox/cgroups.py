@@ -30,6 +30,7 @@ class Cgroup(ABC):
     swap_file: ClassVar[str]
     peak_file: ClassVar[str]
     events_file: ClassVar[str]
+    entry_file: ClassVar[str]
     reclaim_file: ClassVar[str]
     """Writing 0 to it makes the kernel reclaim all that it can."""
 
@@ -76,9 +77,10 @@ class Cgroup(ABC):
                 return
             time.sleep(0.005)  # a page stays while it is being read from the disk
 
-    def add(self, pid: int) -> None:
-        for folder in set(self.folders.values()):
-            (folder / "cgroup.procs").write_text(str(pid))
+    @property
+    def entry_files(self) -> list[Path]:
+        """Return the files to which a process with one thread writes 0 to join this cgroup."""
+        return [folder / self.entry_file for folder in set(self.folders.values())]
 
     def restrict(self, memory_bytes: int, max_processes: int) -> None:
         memory_bytes -= memory_bytes % os.sysconf("SC_PAGE_SIZE")
@@ -104,6 +106,7 @@ class CgroupV1(Cgroup):
     swap_file = "memory.memsw.limit_in_bytes"
     peak_file = "memory.max_usage_in_bytes"
     events_file = "memory.oom_control"
+    entry_file = "tasks"  # a thread that moves itself need not wait 15 ms for a lock on all processes
     reclaim_file = "memory.force_empty"
 
     def swap_limit_for(self, memory_bytes: int) -> int:
@@ -130,6 +133,7 @@ class CgroupV2(Cgroup):
     swap_file = "memory.swap.max"
     peak_file = "memory.peak"
     events_file = "memory.events"
+    entry_file = "cgroup.procs"
     reclaim_file = "memory.high"
 
     def swap_limit_for(self, memory_bytes: int) -> int:
@@ -179,14 +183,20 @@ def _pids_in(folder: Path) -> set[int]:
     return set(map(int, (folder / "cgroup.procs").read_text().split()))
 
 
+def send_kills(folder: Path, spare: int | None = None) -> bool:
+    """Send SIGKILL to a cgroup's processes, and say whether there were any."""
+    pids = _pids_in(folder) - {spare}
+    for pid in filter(None, pids):  # 0 stands for a process in another namespace
+        with suppress(ProcessLookupError):
+            os.kill(pid, signal.SIGKILL)
+    return bool(pids)
+
+
 def kill_all(folder: Path, spare: int | None = None) -> None:
     deadline = time.monotonic() + _DRAIN_SECONDS
-    while pids := _pids_in(folder) - {spare}:
+    while send_kills(folder, spare):
         if time.monotonic() > deadline:
             raise GradingError(f"Processes in {folder} outlive SIGKILL. Look for a stuck disk or driver.")
-        for pid in filter(None, pids):  # 0 stands for a process in another namespace
-            with suppress(ProcessLookupError):
-                os.kill(pid, signal.SIGKILL)
         time.sleep(0.0002)
 
 

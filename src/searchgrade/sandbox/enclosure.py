@@ -29,9 +29,9 @@ class Enclosure:
     def cgroup(self) -> Cgroup | None:
         return self.own_cgroup or self.scheduler_cgroup
 
-    def read_back(self, pid: int) -> dict[str, Any]:
-        """Return the limits on this process, as the kernel gives them."""
-        limits: dict[str, Any] = {"cpus": sorted(os.sched_getaffinity(pid)) if host.IS_LINUX else self.cpus}
+    def read_back(self) -> dict[str, Any]:
+        """Return the limits of the cgroup, as the kernel gives them."""
+        limits: dict[str, Any] = {}
         if cgroup := self.cgroup:
             swap = cgroup.file(cgroup.swap_file)
             limits["cgroup_version"] = cgroup.version

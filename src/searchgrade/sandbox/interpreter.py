@@ -2,6 +2,7 @@
 
 import json
 import os
+import pickle
 import shutil
 import subprocess
 import sys
@@ -10,7 +11,10 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from searchgrade.errors import GradingError
+from searchgrade.store.bundle import files_code
 from searchgrade.store.digests import digest_of, file_digest, files_digest
+from searchgrade.store.files import write_atomically
+from searchgrade.store.private import private_folder
 
 OWN_PYTHON = sys.executable
 
@@ -64,37 +68,43 @@ def _files_in(listing: Listing) -> list[str]:
     return sorted(f"{folder}/{os.fsdecode(name)}" for folder, names in listing.items() for name in names)
 
 
-def _change_times(listing: Listing) -> list[int]:
-    """Return the ctime of each folder and file, which no program can set, or nothing if one is gone."""
-    times = []
+def _state(listing: Listing) -> int | None:
+    """Return a number that changes with any of these folders and files, or None if one is gone.
+
+    It rests on their ctimes, which no program can set.
+    """
+    states = []
     try:
         for folder, names in listing.items():
             descriptor = os.open(folder, os.O_RDONLY)  # short paths save a third of the time
             try:
-                times += [os.stat(name, dir_fd=descriptor).st_ctime_ns for name in (b".", *names)]
+                statuses = [os.stat(name, dir_fd=descriptor) for name in (b".", *names)]
             finally:
                 os.close(descriptor)
+            states.append(hash(tuple([one.st_ctime_ns ^ one.st_ino for one in statuses])))
     except OSError:
-        return []
-    return times
+        return None
+    return hash(tuple(states))
 
 
-_known: dict[str, tuple[Interpreter, Listing, list[int]]] = {}
+Described = tuple[Interpreter, Listing, int | None]
+"""An interpreter, the paths that its digest depends on, and their state."""
+_known: dict[str, Described] = {}
 
 
 def describe(python: str | None = None) -> Interpreter:
     """Return what the `python` setting names, or searchgrade's own interpreter, as it is now."""
     program = os.path.abspath(shutil.which(os.path.expanduser(python)) or python) if python else OWN_PYTHON
-    if program in _known:
-        interpreter, paths, times = _known[program]
-        if times and _change_times(paths) == times:
-            return interpreter
-    _known[program] = _describe(program)
-    return _known[program][0]
+    note = private_folder() / "digests" / digest_of(program, files_code(__file__))
+    known = _known.get(program) or (pickle.loads(note.read_bytes()) if note.exists() else None)
+    if not known or known[2] is None or _state(known[1]) != known[2]:
+        known = _describe(program)
+        write_atomically(note, pickle.dumps(known))
+    _known[program] = known
+    return known[0]
 
 
-def _describe(python: str) -> tuple[Interpreter, Listing, list[int]]:
-    """Return the interpreter, and the paths that its digest depends on with their times of change."""
+def _describe(python: str) -> Described:
     command = [python, "-I", "-c", _DESCRIBE]
     try:
         output = subprocess.run(command, capture_output=True, check=True, stdin=subprocess.DEVNULL).stdout
@@ -109,11 +119,13 @@ def _describe(python: str) -> tuple[Interpreter, Listing, list[int]]:
         path for path in search_path if os.path.isdir(path) and any(map(Path(path).is_relative_to, roots))
     ]
     listings = {folder: _list(folder, {}) for folder in mounted}
-    paths = {prefix: [os.fsencode(executable)]} | {
-        key: names for one in listings.values() for key, names in one.items()
-    }
-    times = _change_times(paths)
+    paths = {
+        prefix: [
+            os.fsencode(path) for path in (executable, python, f"{prefix}/pyvenv.cfg") if os.path.exists(path)
+        ]
+    } | {key: names for one in listings.values() for key, names in one.items()}
+    state = _state(paths)
     packages = [files_digest(Path(folder), _files_in(listing)) for folder, listing in listings.items()]
     digest = digest_of(version, file_digest(Path(executable)), packages)
     interpreter = Interpreter(Path(os.path.abspath(executable)), *roots[:2], version.split()[0], digest)
-    return interpreter, paths, times
+    return interpreter, paths, state

@@ -191,6 +191,10 @@ def main() -> None:
     signal.signal(signal.SIGCHLD, lambda *_: None)
     signal.signal(signal.SIGINT, signal.SIG_DFL)  # with a handler, the submission's SIGINT would arrive
     resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+    cpus = setup["cpus"]
+    if sys.platform == "linux":  # only now, so that two launchers can start side by side
+        os.sched_setaffinity(0, cpus)
+        cpus = sorted(os.sched_getaffinity(0))
     if setup["max_processes"]:
         resource.setrlimit(resource.RLIMIT_NPROC, (setup["max_processes"],) * 2)
     shared = [os.open(folder, os.O_RDONLY) for folder in setup["shared"]]
@@ -203,7 +207,7 @@ def main() -> None:
         os.makedirs(folder, exist_ok=True)
     os.chdir(setup["directory"])
     os.environ["PATH"] = setup["environment"]["PATH"]
-    send(channel, {"unreadable": first_unreadable(setup["readable"])}, shared)
+    send(channel, {"cpus": cpus, "unreadable": first_unreadable(setup["readable"])}, shared)
     for descriptor in shared:
         os.close(descriptor)
     serve(channel, setup["environment"], child_signals)

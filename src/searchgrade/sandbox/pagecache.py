@@ -13,8 +13,9 @@ from searchgrade.sandbox.host import IS_LINUX
 _WINDOW_BYTES = 64 << 20  # mapped pages count as this process's memory
 _LIBC = ctypes.CDLL(None)
 _SAMPLES = 256
+TMPFS = "a tmpfs"
 # By statfs(2)'s magic numbers. ZFS has a cache of its own, beside the page cache.
-_IN_MEMORY = {0x01021994: "a tmpfs", 0x858458F6: "a ramfs", 0x2FC12FC1: "ZFS"}
+_IN_MEMORY = {0x01021994: TMPFS, 0x858458F6: "a ramfs", 0x2FC12FC1: "ZFS"}
 
 
 def drop(path: Path) -> None:

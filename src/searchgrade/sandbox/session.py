@@ -1,12 +1,13 @@
 """A running sandbox, and the clock around each call in it."""
 
+import functools
 import math
 import os
 import select
-import shutil
 import time
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, suppress
+from contextvars import ContextVar
 from pathlib import Path
 from typing import IO, Any
 
@@ -31,14 +32,53 @@ _tried: set[object] = set()
 """The kinds of sandbox in which this process has seen Python run."""
 
 
+class _Starting:
+    """A sandbox whose launcher has been started. Closing `stack` removes it."""
+
+    def __init__(self, spec: Spec) -> None:
+        with ExitStack() as stack:
+            self.spec, self.enclosure = spec, enclose(spec, stack)
+            self.scratch = stack.enter_context(scratch_folder(is_small=self.enclosure.namespaces))
+            self.wait = functools.cache(
+                start(spec, self.enclosure, self.scratch, stack.enter_context(ExitStack()))
+            )
+            self.stack = stack.pop_all()
+
+
+_ahead: ContextVar[list[_Starting] | None] = ContextVar("ahead", default=None)
+
+
+@contextmanager
+def starting_ahead() -> Iterator[None]:
+    """Let `start_ahead` take effect, and afterwards remove a sandbox that it started in vain."""
+    token = _ahead.set(waiting := list[_Starting]())
+    try:
+        yield
+    finally:
+        _ahead.reset(token)
+        for unused in waiting:
+            unused.stack.close()
+
+
+def start_ahead(spec: Spec) -> None:
+    """Start the sandbox that a later `open_sandbox` will ask for, while this process would only wait."""
+    if (waiting := _ahead.get()) is not None and not spec.policy.unenforced:  # see bare_tree
+        while waiting:
+            waiting.pop().stack.close()
+        waiting.append(_Starting(spec))
+
+
 @contextmanager
 def open_sandbox(spec: Spec) -> Iterator["Sandbox"]:
-    with ExitStack() as stack:
-        enclosure = enclose(spec, stack)
-        scratch = stack.enter_context(scratch_folder(is_small=enclosure.namespaces))
-        running = start(spec, enclosure, scratch, stack)
-        stack.enter_context(host.keeping_off(enclosure.cpus))
-        sandbox = Sandbox(spec, enclosure, running, scratch)
+    waiting = _ahead.get() or []
+    starting = waiting.pop() if waiting and waiting[0].spec == spec else _Starting(spec)
+    with starting.stack:
+        enclosure, running = starting.enclosure, starting.wait()
+        for other in waiting:
+            other.wait()  # or it could still be at work during a timed call
+        keeping_off = starting.stack.enter_context(ExitStack())
+        keeping_off.enter_context(host.keeping_off(enclosure.cpus))
+        sandbox = Sandbox(spec, enclosure, running, starting.scratch, keeping_off.close)
         conditions = (spec.policy.interpreter, spec.single_process, spec.may_run_memory, enclosure.namespaces)
         if (tried := (conditions, *spec.environment.items())) not in _tried:
             _try_python(sandbox)
@@ -60,12 +100,15 @@ def _try_python(sandbox: "Sandbox") -> None:
 class Sandbox:
     """Processes that a call leaves running live on until `stop`."""
 
-    def __init__(self, spec: Spec, enclosure: Enclosure, running: Running, scratch: Path) -> None:
+    def __init__(
+        self, spec: Spec, enclosure: Enclosure, running: Running, scratch: Path, free_cpus: Callable[[], None]
+    ) -> None:
         self.spec = spec
         self.limits = running.limits
         self._enclosure = enclosure
         self._running = running
         self._scratch = scratch
+        self._free_cpus = free_cpus
         self._lost = False
         self._own_pids = enclosure.own_cgroup.pids() if enclosure.own_cgroup else set()
         self._clock_has_own_cpu = not set(host.usable_cpus()) & set(enclosure.cpus)
@@ -89,10 +132,14 @@ class Sandbox:
             return Path(f"/proc/self/fd/{self._running.mounts[mount]}")
         return Path(self._running.translate(mount))
 
-    def stop(self) -> None:
-        """End every process. The tmpfs mounts stay readable."""
+    def stop(self, meanwhile: Callable[[], object] | None = None) -> None:
+        """End every process. The tmpfs mounts stay readable.
+
+        That can take the kernel 40 ms. `meanwhile` is work to fill them with, which must be safe to omit.
+        """
         self._lost = True
-        self._running.stop()
+        self._free_cpus()
+        self._running.stop(meanwhile or (lambda: None))
 
     def ran_out_of_memory(self) -> bool:
         """Say whether a process was killed for memory.
@@ -177,8 +224,10 @@ class Sandbox:
         on_host = CpuSeconds.since_boot(cpus) - host_before
         # The cgroup's count has a service's work in it too.
         cpu_seconds = cpu_after - cpu_before if self._counts_cpu else report.get("cpu_seconds", 0.0)
-        if staged:
-            shutil.rmtree(staged[1])
+        if staged and inbox:
+            for file in inbox[1]:
+                os.unlink(f"{staged[1]}/{file}")
+            os.rmdir(staged[1])
         stderr = running.stderr.take()
         if cause := report.get("not_started"):
             stderr += f"{command[0]} could not be started: {cause}. Check its #! line.\n".encode()

@@ -1,5 +1,6 @@
 """Starting the launcher inside its enclosure."""
 
+import errno
 import os
 import select
 import socket
@@ -11,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 from searchgrade.errors import GradingError
-from searchgrade.sandbox import bubblewrap, cgroups, hierarchy, host, launcher, syscalls
+from searchgrade.sandbox import bubblewrap, cgroups, hierarchy, launcher, syscalls
 from searchgrade.sandbox.bare import bare_tree, kill_descendants
 from searchgrade.sandbox.enclosure import Enclosure
 from searchgrade.sandbox.logs import Log
@@ -19,8 +20,9 @@ from searchgrade.sandbox.spec import Spec, Unenforceable
 from searchgrade.sandbox.workers import WorkerWatch
 
 _START_SECONDS = 120
-# Waits until it has been put in its cgroup and on its CPUs, so that nothing runs outside them.
-_GATE = ["/bin/sh", "-c", 'read go && exec "$@"', "sh"]
+# Joins each cgroup that is named before "--" and then runs the rest, so that nothing runs outside them.
+_NOT_ADMITTED = 77
+_GATE = f'until [ "$1" = -- ]; do echo 0 >"$1" || exit {_NOT_ADMITTED}; shift; done; shift; exec "$@"'
 _THREAD_COUNTS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "RAYON")
 
 
@@ -34,7 +36,8 @@ class Running:
     watch: WorkerWatch | None
     translate: Callable[[str], str]
     limits: dict[str, Any]
-    stop: Callable[[], None]
+    stop: Callable[[Callable[[], object]], None]
+    """Ends every process, and calls its argument while the kernel takes them down."""
 
 
 def _environment(spec: Spec, enclosure: Enclosure, translate: Callable[[str], str]) -> dict[str, str]:
@@ -48,7 +51,8 @@ def _environment(spec: Spec, enclosure: Enclosure, translate: Callable[[str], st
     }
 
 
-def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> Running:
+def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> Callable[[], Running]:
+    """Start the launcher, and return the function that waits until it is ready."""
     (scratch / "inbox").mkdir()
     (scratch / "inbox").chmod(0o755)
     python = spec.policy.interpreter.executable.resolve()
@@ -61,11 +65,12 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
         command = [str(python), "-I", "-S", "-"]
     user = bubblewrap.NOBODY if enclosure.namespaces and os.geteuid() == 0 else None
 
+    entries = enclosure.own_cgroup.entry_files if enclosure.own_cgroup else []
     channel, their_end = socket.socketpair()
     stack.enter_context(channel)
     with their_end:
         process = subprocess.Popen(
-            [*_GATE, *command, str(their_end.fileno())],
+            ["/bin/sh", "-c", _GATE, "sh", *map(str, entries), "--", *command, str(their_end.fileno())],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
@@ -78,9 +83,11 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
     stdout, stderr = Log(process.stdout.fileno()), Log(process.stderr.fileno())
     listeners: list[int] = []
 
-    def stop() -> None:
+    def stop(meanwhile: Callable[[], object] = lambda: None) -> None:
         if enclosure.own_cgroup:
             # bubblewrap lives to reap the launcher, or a container without an init would gather zombies.
+            cgroups.send_kills(enclosure.own_cgroup.folders["memory"], spare=process.pid)
+            meanwhile()
             cgroups.kill_all(enclosure.own_cgroup.folders["memory"], spare=process.pid)
         elif not enclosure.namespaces and process.poll() is None:
             kill_descendants(process.pid)
@@ -93,12 +100,10 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
         process.kill()
 
     stack.callback(stop)
-    _admit(process.pid, enclosure)
     for log in (stdout, stderr) if user else ():
         os.fchown(log.descriptor, bubblewrap.NOBODY, -1)  # or /dev/stderr could not be opened
-    limits = enclosure.read_back(process.pid)
-    process.stdin.write(b"\n" + Path(launcher.__file__).read_bytes())
-    process.stdin.close()
+    with suppress(BrokenPipeError), process.stdin:  # the wait for the launcher tells why it is gone
+        process.stdin.write(Path(launcher.__file__).read_bytes())
 
     listen = spec.single_process and enclosure.syscall_filter is not None
     restricts_code = spec.only_scripts is not None and enclosure.namespaces
@@ -106,6 +111,7 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
     setup = {
         "confine": enclosure.namespaces,
         "user": user,
+        "cpus": enclosure.cpus,
         "writable": [*spec.tmpfs_bytes, "/dev/shm"],
         "no_exec": [*spec.read_only, *spec.tmpfs_bytes, "/dev/shm"] if restricts_code else [],
         "scripts": spec.only_scripts,
@@ -120,39 +126,42 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
         "directory": translate(spec.directory),
         "environment": _environment(spec, enclosure, translate),
     }
-    descriptors = _greet(channel, setup, spec, stderr)
-    if listen:
-        listeners.append(descriptors.pop())
-    for descriptor in descriptors:
-        stack.callback(os.close, descriptor)
-    mounts = dict(zip(shared, descriptors, strict=True))
-    watch = WorkerWatch(listeners[0], mounts.pop("/proc")) if listen else None
-    if enclosure.namespaces:
-        sizes = {path: os.statvfs(descriptor) for path, descriptor in mounts.items()}
-        limits["tmpfs_bytes"] = {path: size.f_blocks * size.f_frsize for path, size in sizes.items()}
-    if spec.gpu:
-        limits["gpu"] = f"{spec.gpu.name} ({spec.gpu.uuid})"
-    return Running(channel, stdout, stderr, mounts, watch, translate, limits, stop)
-
-
-def _admit(pid: int, enclosure: Enclosure) -> None:
-    if host.IS_LINUX:
-        os.sched_setaffinity(pid, enclosure.cpus)
-    if enclosure.own_cgroup:
-        try:
-            enclosure.own_cgroup.add(pid)
-        except OSError as error:
-            raise hierarchy.explain(error) from error
-
-
-def _greet(channel: socket.socket, setup: dict[str, Any], spec: Spec, stderr: Log) -> list[int]:
-    ready, descriptors = None, list[int]()
     with suppress(ConnectionError):
         launcher.send(channel, setup)
-        if select.select([channel], [], [], _START_SECONDS)[0]:
-            ready, descriptors = launcher.receive(channel)
+
+    def wait() -> Running:
+        ready, descriptors = _greeting(process, channel, spec, stderr)
+        limits = {"cpus": ready["cpus"]} | enclosure.read_back()
+        if listen:
+            listeners.append(descriptors.pop())
+        for descriptor in descriptors:
+            stack.callback(os.close, descriptor)
+        mounts = dict(zip(shared, descriptors, strict=True))
+        watch = WorkerWatch(listeners[0], mounts.pop("/proc")) if listen else None
+        if enclosure.namespaces:
+            sizes = {path: os.statvfs(descriptor) for path, descriptor in mounts.items()}
+            limits["tmpfs_bytes"] = {path: size.f_blocks * size.f_frsize for path, size in sizes.items()}
+        if spec.gpu:
+            limits["gpu"] = f"{spec.gpu.name} ({spec.gpu.uuid})"
+        return Running(channel, stdout, stderr, mounts, watch, translate, limits, stop)
+
+    return wait
+
+
+def _greeting(
+    process: subprocess.Popen[bytes], channel: socket.socket, spec: Spec, stderr: Log
+) -> tuple[dict[str, Any], list[int]]:
+    """Return the launcher's first message with its descriptors, or raise why the sandbox cannot be used."""
+    ready, descriptors = None, list[int]()
+    if select.select([channel], [], [], _START_SECONDS)[0]:
+        ready, descriptors = launcher.receive(channel)
     if ready is None:
-        raise GradingError(f"The sandbox did not start: {stderr.take().decode(errors='replace').strip()}")
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(1)
+        complaint = stderr.take().decode(errors="replace").strip()
+        if process.returncode == _NOT_ADMITTED:
+            raise hierarchy.explain(OSError(errno.EACCES, "no process may join it", complaint))
+        raise GradingError(f"The sandbox did not start: {complaint}")
     if obstacle := ready.get("cannot_mount"):
         raise Unenforceable(
             f"The sandbox cannot mount a submission's folders as noexec ({obstacle}).",
@@ -162,4 +171,4 @@ def _greet(channel: socket.socket, setup: dict[str, Any], spec: Spec, stderr: Lo
     if path := ready["unreadable"]:
         source = spec.read_only.get(path, path)
         raise GradingError(f"The sandbox's user may not read {source}. Fix: chmod -R a+rX '{source}'")
-    return descriptors
+    return ready, descriptors

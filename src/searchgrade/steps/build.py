@@ -12,7 +12,8 @@ from searchgrade.settings.task import Stage
 from searchgrade.steps import freeze, verify
 from searchgrade.steps.spec import GradingSpec
 from searchgrade.steps.step import Job, Step
-from searchgrade.store.cache import folder_digest
+from searchgrade.store import trees
+from searchgrade.store.digests import digest_of
 
 
 def conditions(grading: GradingSpec) -> object:
@@ -33,8 +34,17 @@ def candidate_of(job: Job, built: Path) -> Contestant:
     return Contestant(CANDIDATE, job.inputs["freeze"] / "app", built / "index", name)
 
 
-def frozen_digests(candidate: Contestant) -> list[str]:
-    return [folder_digest(folder) for folder in candidate.folders]
+def _state(candidate: Contestant) -> str:
+    """Return what changes whenever a frozen file does. Unlike a digest of an index, it costs no reading."""
+    entries = [(folder, entry.path) for folder in candidate.folders for entry in trees.walk(folder)]
+    statuses = [(name, (folder / name).lstat()) for folder, name in entries]
+    return digest_of([(name, status.st_size, status.st_ctime_ns) for name, status in statuses])
+
+
+def is_as_built(job: Job, built: Path) -> bool:
+    """Say whether the frozen submission and the index in that folder are as the build left them."""
+    state = tables.read_header(built / TABLE).get("frozen")
+    return state is None or state == _state(candidate_of(job, built))
 
 
 def require_unchanged_data(job: Job) -> None:
@@ -49,7 +59,7 @@ def _build_index(job: Job) -> None:
         log.rejection, log.header["reduced_by_host"] = rejection, prepared.reduced_by_host()
     else:
         log = build(prepared, candidate, job.folder)
-        log.header["frozen"] = None if log.rejection else frozen_digests(candidate)
+        log.header["frozen"] = None if log.rejection else _state(candidate)
         require_unchanged_data(job)
     log.save(TABLE, tables.BUILDS)
 
@@ -61,4 +71,5 @@ STEP = Step(
     key=conditions,
     run=_build_index,
     doing="building the index",
+    holds=lambda job: is_as_built(job, job.folder),
 )

@@ -4,14 +4,13 @@ import json
 import secrets
 import time
 import traceback
-from collections.abc import Iterator
 from typing import Any
 
 from searchgrade.errors import GradingError, explain
 from searchgrade.results.published import STEPS as SHARED_STEPS
 from searchgrade.steps import publish
 from searchgrade.steps.spec import GradingSpec
-from searchgrade.steps.step import STAMP, Job, Step
+from searchgrade.steps.step import STAMP, Job
 from searchgrade.store.digests import digest_of
 from searchgrade.store.files import write_atomically
 from searchgrade.terminal import logging_to, tell
@@ -20,13 +19,7 @@ ERROR = "\nError: "
 """What precedes the cause, at the end of the log of a job that failed."""
 
 
-def _in_order(step: Step) -> Iterator[Step]:
-    for need in step.needs:
-        yield from _in_order(need)
-    yield step
-
-
-STEPS = {step.name: step for step in _in_order(publish.STEP)}
+STEPS = {step.name: step for step in publish.STEP.with_needs()}
 
 
 def jobs_of(grading: GradingSpec) -> list[Job]:
@@ -38,7 +31,7 @@ def jobs_of(grading: GradingSpec) -> list[Job]:
             inputs = {need.name: jobs[need.name].folder for need in step.needs if need.name in jobs}
             keys[name] = digest_of(step.key(grading), [keys[need] for need in inputs])
             parent = grading.place.folder.parent / SHARED_STEPS if step.is_shared else grading.steps_folder
-            folder = parent / f"{name}-{keys[name][:16]}"
+            folder = parent / step.folder_name(keys[name])
             log = folder.with_name(f"{folder.name}.log")
             if step is publish.STEP:
                 folder, log = grading.place.folder, parent.with_name(f"{grading.submission.name}.log")

@@ -7,6 +7,7 @@ import shutil
 from pathlib import Path
 
 from searchgrade.formats import tables
+from searchgrade.harness.call_log import RANKINGS
 from searchgrade.results import history, published
 from searchgrade.steps import baseline, build, freeze, rounds, score, verify
 from searchgrade.steps.step import STAMP, Job, Step
@@ -41,11 +42,14 @@ def _save_for_replay(job: Job) -> None:
 
 def _publish(job: Job) -> None:
     steps, place = job.grading.steps_folder, job.grading.place
-    in_use = tuple(f"{name}-{key[:16]}" for name, key in job.keys.items())
+    in_use = [
+        step.folder_name(job.keys[step.name]) for step in score.STEP.with_needs() if step.name in job.keys
+    ]
     own_rounds = tables.read_header(job.inputs["rounds"] / rounds.TABLE)["prefix"]
     for path in steps.iterdir():
-        if not path.name.startswith((*in_use, own_rounds)):
+        if not path.name.startswith((*in_use, own_rounds, RANKINGS)):
             remove(path)
+    rounds.remove_unused_rankings(steps)
     _save_for_replay(job)
     skipped = shutil.ignore_patterns(STAMP)
     draft = shutil.copytree(

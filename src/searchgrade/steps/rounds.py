@@ -9,7 +9,7 @@ from searchgrade.errors import GradingError
 from searchgrade.formats import tables
 from searchgrade.harness.build import TABLE as BUILDS
 from searchgrade.harness.build import reference_in
-from searchgrade.harness.call_log import CallLog
+from searchgrade.harness.call_log import RANKINGS, CallLog
 from searchgrade.harness.retiming import time_rounds
 from searchgrade.sandbox.host import describe_host
 from searchgrade.settings.task import Stage
@@ -53,10 +53,8 @@ def _time_rounds(job: Job) -> None:
     folders = [job.folder.with_name(f"{prefix}{number}") for number in numbers]
     if not built["rejection"]:
         candidate, name = build.candidate_of(job, job.inputs["build"]), grading.task.baseline
-        if build.frozen_digests(candidate) != built["frozen"]:
-            raise GradingError(
-                f"The frozen submission or its index is damaged. Delete {grading.steps_folder}."
-            )
+        if not build.is_as_built(job, job.inputs["build"]):
+            raise GradingError("The frozen submission or its index changed after the build. Run it again.")
         earlier = _earlier_rounds(job, folders)
         for outdated in folders[len(earlier) :]:
             (outdated / TABLE).unlink(missing_ok=True)
@@ -81,6 +79,15 @@ def logs_in(folder: Path) -> list[CallLog]:
     return [
         CallLog.load(folder.parent / name / TABLE) for name in tables.read_header(folder / TABLE)["rounds"]
     ]
+
+
+def remove_unused_rankings(steps_folder: Path) -> None:
+    """Remove the rankings that none of a submission's rounds has."""
+    headers = map(tables.read_header, steps_folder.glob(f"round-*/{TABLE}"))
+    used = {name for header in headers for *_, name in header["rankings"]}
+    for file in (steps_folder / RANKINGS).glob("*"):
+        if file.name not in used:
+            file.unlink()
 
 
 def _holds(job: Job) -> bool:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 import json
 import shutil
 from collections.abc import Iterator, Sequence
@@ -57,12 +58,7 @@ def _score(job: Job) -> None:
     tables.concatenate(
         folder / metrics.TABLE, tables.METRICS, [job.inputs["metrics"] / metrics.TABLE], rename
     )
-    tables.write_parts(
-        folder / "rankings.parquet",
-        tables.RANKINGS,
-        _rankings(logs, rename),
-        few_values=("role", "round", "query_id", "rank"),
-    )
+    tables.write_rankings(folder / "rankings.parquet", _rankings(logs, rename))
     for log in logs:
         shutil.copytree(log.folder / published.LOGS, folder / published.LOGS, dirs_exist_ok=True)
     details["failed_calls"] = _failed_calls(folder)
@@ -74,11 +70,23 @@ def as_json(value: Any) -> bytes:
 
 
 def _rankings(logs: Sequence[CallLog], rename: Any) -> Iterator[pa.Table]:
-    renamed = functools.cache(lambda rankings: rename(rankings.table))
-    for (role, number), rankings in sorted(item for log in logs for item in log.rankings.items()):
-        table = renamed(rankings)
-        labels = [pa.repeat(role, len(table)), pa.repeat(pa.scalar(number, pa.int32()), len(table))]
-        yield pa.table([*labels, *table.columns], tables.RANKINGS)
+    """Yield a table for each stretch of rounds that agree, so that the file holds their ids once."""
+    in_order = sorted(item for log in logs for item in log.rankings.items())
+    for rankings, rounds_alike in itertools.groupby(in_order, key=lambda item: item[1]):
+        table = rename(rankings.table)
+        columns = [pc.dictionary_encode(one) if one.type == pa.string() else one for one in table.columns]
+        first = pa.repeat(pa.scalar(0, pa.int32()), len(table))
+        yield pa.concat_tables(
+            pa.table(
+                [
+                    pa.DictionaryArray.from_arrays(first, [role]),
+                    pa.repeat(pa.scalar(number, pa.int32()), len(table)),
+                    *columns,
+                ],
+                tables.RANKINGS.names,
+            )
+            for (role, number), _ in rounds_alike
+        )
 
 
 def _integrity(job: Job) -> tuple[dict[str, str], Rejection | None]:

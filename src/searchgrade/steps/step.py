@@ -5,7 +5,7 @@ not exist yet, whatever the files' times say, and whatever Snakemake remembers.
 """
 
 import json
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -39,6 +39,15 @@ class Step:
     applies: Callable[[GradingSpec], bool] = lambda grading: True
     holds: Callable[["Job"], bool] = lambda job: True
     """Says whether a finished job is still good, in what its key cannot tell."""
+
+    def with_needs(self) -> Iterator["Step"]:
+        """Yield the steps that it needs, each after its own needs and some twice, and then itself."""
+        for need in self.needs:
+            yield from need.with_needs()
+        yield self
+
+    def folder_name(self, key: str) -> str:
+        return f"{self.name}-{key[:16]}"
 
 
 @dataclass(frozen=True)

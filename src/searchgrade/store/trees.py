@@ -5,13 +5,14 @@ No function here follows a symbolic link, so nothing in such a folder can lead t
 
 import errno
 import math
+import mmap
 import os
 import secrets
 import stat
 import tarfile
 import time
 from collections.abc import Container, Iterable
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
@@ -94,10 +95,11 @@ def open_file(path: Path) -> BinaryIO:
     return open(path, "rb", opener=lambda name, flags: os.open(name, flags | os.O_NOFOLLOW | os.O_NONBLOCK))
 
 
-def copy(root: Path, entries: Iterable[Entry], target: Path) -> None:
+def copy(root: Path, entries: Iterable[Entry], target: Path, *, consume: bool = False) -> None:
     """Copy into an empty folder that anyone may read. Of the modes, only the right to execute is kept.
 
-    Holes and hard links stay what they are, so the copy takes no more space than the original.
+    Holes and hard links stay what they are, so the copy takes no more space than the original. With
+    `consume`, large originals in a tmpfs are emptied as they are copied, so that memory never holds both.
     """
     target.mkdir(parents=True, exist_ok=True)
     target.chmod(0o755)
@@ -117,18 +119,26 @@ def copy(root: Path, entries: Iterable[Entry], target: Path) -> None:
                         os.link(first, path)
                         continue
                     copied[status.st_dev, status.st_ino] = path
-                _copy_data(source.fileno(), entry.size, path)
+                is_consumed = consume and status.st_nlink == 1 and entry.size > _COPY_BYTES
+                _copy_data(source.fileno(), entry.size, path, is_consumed)
         path.chmod(0o755 if entry.is_folder or entry.is_executable else 0o644)
 
 
-def _copy_data(source: int, size: int, target: Path) -> None:
-    with target.open("wb") as file:
+def _copy_data(source: int, size: int, target: Path, consume: bool) -> None:
+    with target.open("wb") as file, ExitStack() as stack:
         file.truncate(size)
+        if consume:
+            writable = stack.enter_context(open(f"/proc/self/fd/{source}", "r+b"))
+            mapped = stack.enter_context(mmap.mmap(writable.fileno(), size))
+            view = stack.enter_context(memoryview(mapped))
         position = 0
         while (position := _next_data(source, position, size)) < size:
-            length = min(os.lseek(source, position, os.SEEK_HOLE), size) - position
+            length = min(os.lseek(source, position, os.SEEK_HOLE), size, position + _COPY_BYTES) - position
             file.seek(position)
-            position += file.write(os.pread(source, min(length, _COPY_BYTES), position))
+            file.write(view[position : position + length] if consume else os.pread(source, length, position))
+            if consume:
+                mapped.madvise(mmap.MADV_REMOVE, position, length)
+            position += length
         if size >= 1 << 20:
             file.flush()
             os.fsync(file)  # or the kernel would write it out during a timed call
@@ -145,7 +155,7 @@ def _next_data(descriptor: int, position: int, size: int) -> int:
 
 def pack(root: Path, entries: Iterable[Entry], target: Path) -> None:
     """Write an archive that keeps modes and times. There must be no links."""
-    with tarfile.open(target, "w", format=tarfile.GNU_FORMAT) as archive:
+    with tarfile.TarFile(target, "w", format=tarfile.GNU_FORMAT, copybufsize=1 << 20) as archive:
         # tar gives a folder its mode as soon as it meets a member outside it, so its members stay together.
         for entry in sorted(entries, key=lambda entry: entry.path.split("/")):
             member = tarfile.TarInfo(entry.path)

@@ -40,7 +40,7 @@ class Rules:
             if graph.STEPS[step].is_shared
             else f"{published.OWN_STEPS}/{{submission}}.{{source}}"
         )
-        return f"{self._dataset}/{parent}/{step}-{{key}}"
+        return f"{self._dataset}/{parent}/{graph.STEPS[step].folder_name('{key}')}"
 
     def files(self, step: str) -> list[str]:
         return [f"{self.folder(step)}/{name}" for name in graph.STEPS[step].files]

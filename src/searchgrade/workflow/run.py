@@ -1,6 +1,7 @@
 """One run of the workflow: its gradings, and what must be done before its first job and after its last."""
 
 import atexit
+import gc
 import os
 import sys
 import threading
@@ -50,6 +51,8 @@ class WorkflowRun:
         self.notices: list[str] = []
         self._causes: list[str] = []
         if not self._is_module:
+            gc.freeze()  # the collector would walk all that Snakemake imports, again and again
+            atexit.register(gc.freeze)
             console.quieten(
                 lambda: self.is_executing and not workflow.output_settings.verbose, lambda: bool(self._causes)
             )
@@ -81,6 +84,8 @@ class WorkflowRun:
         return self._jobs[task]
 
     def _plan(self, task: str) -> None:
+        if self.is_executing and self._workflow.local_exec:
+            workers.start_one()
         gradings = gradings_for(task, self._config)
         require_named_things(wanted := self.targets.wanted(gradings))
         self._jobs[task] = {
@@ -94,8 +99,6 @@ class WorkflowRun:
                 for job in jobs.values():
                     if job.step.name == "score" or not job.is_done():
                         self.redo(self.outputs_of(job))
-                if self.is_executing:
-                    workers.start_one()
 
     @cached_property
     def spelled_results(self) -> Path:
@@ -177,6 +180,9 @@ class WorkflowRun:
         if self.is_executing and not self._is_module:
             atexit.unregister(self._print_outcome)
             atexit.register(self._print_outcome)
+            if self._workflow.local_exec:
+                # This limit is for clusters. Its timers wake beside the clock, and delay the exit by 1 s.
+                self._workflow.scheduling_settings.max_jobs_per_timespan = None
 
     def _print_outcome(self) -> None:
         limits = self._workflow.dag_settings

@@ -9,7 +9,7 @@ from typing import Any
 from searchgrade.data.request import Origin
 from searchgrade.data.verify import verify
 from searchgrade.errors import Reason, Rejection
-from searchgrade.harness.batch import BatchProtocol, in_turn, read_into_page_cache
+from searchgrade.harness.batch import BatchProtocol, read_into_page_cache
 from searchgrade.harness.call_log import CallLog
 from searchgrade.harness.output import Contract, Ties
 from searchgrade.harness.prepared_task import DATA, Contestant, PreparedTask
@@ -47,7 +47,7 @@ class _AgainstTheTeacher(BatchProtocol[AlignmentSettings]):
             cold.clear()
             teacher = Contestant("teacher", log.folder / "teacher", bundled_name="teacher")
             prepared.task.submission("teacher").copy_to(teacher.app)
-            for contestant in in_turn(prepared.options, candidate, teacher, number):
+            for contestant in self.in_turn(prepared, candidate, teacher, number):
                 if contestant is teacher:
                     if number == 1:
                         self.call(prepared, baseline, log, UNTIMED)

@@ -1,5 +1,6 @@
 """Each round restarts the submission from its index, and gives it one query vector a call."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
@@ -17,14 +18,19 @@ from searchgrade.tasks.dense.settings import DenseSettings
 CONTRACT = Contract(fewest=3, most=3, ties=Ties.CORPUS_ORDER)
 
 
+@functools.lru_cache(1)
+def _config_of_one(file: str, data_digest: str) -> bytes:
+    return orjson.dumps(orjson.loads(Path(file).read_bytes()) | {"rows": 1})
+
+
 def _query_files(prepared: PreparedTask[DenseSettings], query: Query) -> dict[str, tuple[str, bytes]]:
     """Return the query as a split of its own, with one row."""
-    config = orjson.loads(Path(prepared.dataset.files["validation/vector_config.json"]).read_bytes())
+    config = _config_of_one(prepared.dataset.files["validation/vector_config.json"], prepared.dataset.digest)
     metadata = orjson.dumps({"row_id": 0, "query_id": query["query_id"]}) + b"\n"
     return {
         "--query-vectors": ("query_vectors.f32", query["content"]),
         "--query-metadata": ("query_metadata.jsonl", metadata),
-        "--query-config": ("vector_config.json", orjson.dumps(config | {"rows": 1})),
+        "--query-config": ("vector_config.json", config),
     }
 
 
