@@ -3,7 +3,7 @@ PYTHON ?= python3
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
 SUBMISSION_FOLDERS := $(filter-out %/_shared,$(wildcard submissions/*/*))
 
-.PHONY: demo test lint benchmarks setup lock
+.PHONY: demo test lint benchmarks setup harbor lock
 
 demo: .venv/installed
 	@scripts/system-packages.sh
@@ -26,6 +26,13 @@ benchmarks: setup
 
 setup: .venv/installed-for-development
 	@scripts/system-packages.sh
+
+harbor: .venv/harbor/bin/harbor
+
+# For tests/test_harbor.py. Harbor needs Python 3.12, so it gets an environment of its own.
+.venv/harbor/bin/harbor:
+	python3.12 -m venv .venv/harbor || micromamba create -qy -p $(CURDIR)/.venv/harbor -c conda-forge python=3.12 pip
+	.venv/harbor/bin/pip install --quiet --no-compile harbor==0.26.0
 
 lock:
 	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'

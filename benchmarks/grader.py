@@ -11,10 +11,11 @@ from pathlib import Path
 
 from benchmarks.grading import SEARCHGRADE, Workbench, print_table
 from searchgrade.harness.output import OutputCopy
-from searchgrade.sandbox import host, pagecache
+from searchgrade.sandbox import pagecache
 from searchgrade.sandbox.interpreter import describe
 from searchgrade.sandbox.session import open_sandbox
 from searchgrade.sandbox.spec import Policy, Spec
+from searchgrade.sandbox.turns import timing_lock
 from searchgrade.store.digests import file_digest
 from searchgrade.tasks import task_named
 
@@ -32,7 +33,7 @@ def clock(bench: Workbench) -> None:
     app, rows = bench.scratch / "clock", []
     app.mkdir(mode=0o755)
     spec = Spec(Policy(describe()), 512 << 20, 1, 64, 1 << 20, {"/app": app}, {"/task/output": 1 << 20})
-    with host.timing_lock(), open_sandbox(spec) as sandbox:
+    with timing_lock(), open_sandbox(spec) as sandbox:
         output = OutputCopy(sandbox.folder("/task/output"), 1 << 20, alone=True)
         sandbox.call(["touch", f"/task/output/{OutputCopy.NAME}"], 10)
         for sleep_ms, calls in ((0, 300), (10, 100), (35, 100), (100, 50)):

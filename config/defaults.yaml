@@ -5,7 +5,10 @@ dataset: demo
 results: results
 cache: resources
 hidden: null
+split: hidden
 seed: 0
+quick: false
+slots: 1
 secret: null
 python: null
 cgroup_parent: null

@@ -2,13 +2,14 @@
 
 import json
 import math
+import os
 import struct
 import sys
 from collections import Counter
 from pathlib import Path
 
 arguments = dict(zip(sys.argv[1::2], map(Path, sys.argv[2::2]), strict=True))
-DATA = Path("/task/data") if Path("/task/data").exists() else Path(__file__).parents[1] / "task" / "data"
+DATA = Path(os.environ["DATA_DIR"])
 
 
 def read(path):

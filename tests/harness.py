@@ -202,12 +202,19 @@ class Grader:
     def log(self, name):
         return (self.last.folder / "logs" / name).read_text()
 
+    def config_words(self, task, submission, options=None, /, **settings):
+        config = self.config(task, submission, options, **settings)
+        return [
+            "--config",
+            *(
+                f"{key}={value if isinstance(value, str) else json.dumps(value)}"
+                for key, value in config.items()
+            ),
+        ]
+
     def command(self, target, submission, options=None, **settings):
         task = settings.get("task") or target.removeprefix("reward_")
-        config = self.config(task, submission, options, **settings)
-        words = [
-            f"{key}={value if isinstance(value, str) else json.dumps(value)}" for key, value in config.items()
-        ]
+        words = self.config_words(task, submission, options, **settings)
         return [
             sys.executable,
             "-m",
@@ -217,7 +224,6 @@ class Grader:
             "--cores",
             "16",
             target,
-            "--config",
             *words,
         ]
 

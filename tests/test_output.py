@@ -3,6 +3,7 @@
 import json
 from contextlib import suppress
 
+import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -37,7 +38,7 @@ def line(*hits, query="q"):
 
 
 def validate(content, contract=DENSE, queries=("q",)):
-    rankings = parse(content, queries, contract)
+    rankings = parse(content, queries, contract, orjson.loads)
     for ranking in rankings:
         check_documents(ranking, ROWS, contract)
     return [ranking.doc_ids for ranking in rankings]

@@ -18,9 +18,16 @@ def _parser() -> argparse.ArgumentParser:
     grade.add_argument("submission", help="a folder, or a bundled name such as tuned")
     grade.add_argument("--name", help="of the result's folder")
     grade.add_argument("--json", dest="as_json", action="store_true", help="print the result as one object")
-    grade.add_argument(
-        "--config", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="settings"
-    )
+
+    task = commands.add_parser("task", help="write a task to hand out, with its statement, data and check")
+    task.add_argument("task")
+    task.add_argument("folder", type=Path)
+    task.add_argument("--harbor", action="store_true", help="write it as a task for Harbor")
+
+    for command in (grade, task):
+        command.add_argument(
+            "--config", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="settings"
+        )
 
     commands.add_parser("run", help="run targets of the workflow, with any of Snakemake's options")
 

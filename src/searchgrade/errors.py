@@ -1,7 +1,7 @@
 """The two kinds of failure: the submission's, which scores 0, and all others, which score nothing."""
 
 import errno
-from enum import StrEnum
+from enum import Enum
 
 
 class GradingError(Exception):
@@ -20,8 +20,10 @@ def explain(error: GradingError | OSError) -> str:
     return printable(str(error))
 
 
-class Reason(StrEnum):
+class Reason(str, Enum):  # noqa: UP042, as check.sh may run this on Python 3.10
     """Why a submission was rejected."""
+
+    __str__ = str.__str__
 
     INVALID_SUBMISSION = "invalid_submission"
     BUILD_FAILED = "build_failed"

@@ -6,7 +6,7 @@ rule build_index:
         directory(steps.folder("build")),
     log:
         steps.log("build"),
-    threads: workflow.cores
+    threads: steps.timed_threads
     resources:
         gpu=steps.gpus,
         mem_mb=steps.memory_mb,

@@ -40,7 +40,7 @@ for task in steps.tasks:
             steps.log("rounds"),
         wildcard_constraints:
             task=task.name,
-        threads: workflow.cores
+        threads: steps.timed_threads
         resources:
             gpu=steps.gpus,
             mem_mb=steps.memory_mb,

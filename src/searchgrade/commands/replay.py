@@ -12,9 +12,9 @@ from searchgrade.harness.prepared_task import Contestant, PreparedTask
 from searchgrade.harness.scoring import CANDIDATE
 from searchgrade.results.published import REPLAY, STEPS
 from searchgrade.results.stored import StoredResult
-from searchgrade.sandbox.host import timing_lock
 from searchgrade.sandbox.interpreter import describe
 from searchgrade.sandbox.temporary_folders import scratch_folder
+from searchgrade.sandbox.turns import timing_lock
 from searchgrade.tasks import load_settings
 
 
@@ -35,7 +35,7 @@ def main(result: Path, call: str) -> int:
     prepared = PreparedTask(task, request, dataset, describe(saved["python"]))
     app, index = (steps.resolve() / folder for folder in saved["folders"])
     candidate = Contestant(CANDIDATE, app, index, saved["bundled_name"])
-    with scratch_folder() as folder, timing_lock():
+    with scratch_folder() as folder, timing_lock(prepared.slots):
         record, outcome = CallLog.begin(folder / "call"), None
         try:
             if call == "build":

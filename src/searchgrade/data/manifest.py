@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Self
 
-from searchgrade.store.digests import file_digest
+from searchgrade.store.digests import digest_of, file_digest
 from searchgrade.store.files import write_atomically
 
 MANIFEST = "dataset.json"
@@ -30,6 +30,13 @@ class Manifest:
     notes: list[str]
     made_folders: list[str]
     """The folders in the cache and in the private folder that were made for this data."""
+    has_hidden_queries: bool = True
+    """Whether the queries come from a hidden split. One that a public file partly gives away still is."""
+
+    @property
+    def public_digest(self) -> str:
+        """Return a digest of all that a submission finds beneath /task/data."""
+        return digest_of({name: self.sha256[path] for name, path in self.files.items()})
 
     @classmethod
     def load(cls, folder: Path) -> Self:

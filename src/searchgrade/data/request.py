@@ -1,11 +1,11 @@
 """Which data a grading asks for, and a key that changes whenever that data could."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any, Generic, Self
 
 from searchgrade.errors import GradingError
 from searchgrade.formats.lines import find
@@ -141,11 +141,15 @@ class Request(Generic[S_co]):
         secret = self.secret_digest
         files = [(path, file_digest(path)) for path in (*self._users_files(), self.lock)]
         return digest_of(
-            (self.folder or self.settings.dataset, self.settings.hidden, files),
+            (self.folder or self.settings.dataset, self.settings.hidden, self.settings.split, files),
             secret and (secret, self.settings.seed),
             self.options.of_stage(Stage.DATA),
             (self.settings.cache, private_folder(), self.grader),
         )
+
+    def with_settings(self, **changes: Any) -> Self:
+        """Return the request with other general settings."""
+        return replace(self, settings=replace(self.settings, **changes), used_folders=set())
 
     def has_changed(self) -> bool:
         """Say whether the files are no longer those that `key` was taken from."""

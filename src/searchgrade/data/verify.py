@@ -71,12 +71,12 @@ def _check(request: Request[S], source: DataSource[S], private: Path, spare: Pat
     located, pinned = _locate(request, source)
     checked = source.check(request, located, spare)
     graded = public = checked.read_split(located.public, spare / "validation")
-    if hidden := request.settings.hidden or located.hidden:
+    hidden = (request.settings.hidden or located.hidden) if request.settings.split == "hidden" else None
+    if hidden:
         graded = checked.read_split(hidden, private / "hidden")
     aliases = located.aliases
-    queries, notes = answerable(
-        graded, checked, hidden or located.public, (aliases, request.hidden_key) if aliases else None
-    )
+    renaming = (aliases, request.hidden_key) if aliases and hidden else None
+    queries, notes = answerable(graded, checked, hidden or located.public, renaming)
     # The splits that searchgrade makes are apart by construction, however alike two tiny queries look.
     is_users = hidden and (request.settings.hidden or request.origin is Origin.FOLDER)
     leaked = given_away(graded, public, checked) if is_users else []
@@ -116,6 +116,7 @@ def _check(request: Request[S], source: DataSource[S], private: Path, spare: Pat
         sha256=sha256,
         notes=located.notes + notes,
         made_folders=sorted(map(str, {private, spare, *request.used_folders})),
+        has_hidden_queries=hidden is not None,
     )
 
 

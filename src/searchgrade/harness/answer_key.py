@@ -5,11 +5,14 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import orjson
+
 from searchgrade.data.manifest import Manifest
 from searchgrade.formats import tables
 from searchgrade.formats.labels import Labels
 from searchgrade.harness import quality
-from searchgrade.harness.output import Contract, Documents, check_documents, parse
+from searchgrade.harness.documents import Documents
+from searchgrade.harness.output import Contract, check_documents, parse
 from searchgrade.harness.rankings import Rankings
 
 _OVERLAP_DEPTHS = (10, 100)
@@ -36,7 +39,7 @@ class AnswerKey:
 
     def _checked(self, output: bytes, contract: Contract) -> Rankings:
         """Return the rankings in an output that answers all queries. Raises Rejection."""
-        rankings = parse(output, list(self.labels), contract)
+        rankings = parse(output, list(self.labels), contract, orjson.loads)
         rows = self.documents.rows(rankings)
         for ranking, query in zip(rankings, self.queries, strict=True):
             check_documents(ranking, rows, contract, query["excluded"])

@@ -1,6 +1,7 @@
 """The batch protocol: a fresh process answers all queries, in turns with a reference."""
 
 import hashlib
+import math
 from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -8,27 +9,30 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 from searchgrade.errors import Reason, Rejection
+from searchgrade.harness import quick
 from searchgrade.harness.build import build_reference, reference_failed
 from searchgrade.harness.call_log import CallLog
 from searchgrade.harness.faults import fault_of
-from searchgrade.harness.output import Contract, OutputCopy
+from searchgrade.harness.output import OutputCopy
 from searchgrade.harness.prepared_task import INDEX, OUTPUT, Contestant, Places, PreparedTask
-from searchgrade.harness.protocol import Protocol, RunRound
+from searchgrade.harness.protocol import Protocol, Query, QueryCall, RunRound
 from searchgrade.harness.quality import means
-from searchgrade.harness.scoring import CANDIDATE
+from searchgrade.harness.rankings import Rankings
+from searchgrade.harness.scoring import CANDIDATE, UNTIMED
 from searchgrade.sandbox import pagecache
-from searchgrade.sandbox.host import timing_lock
 from searchgrade.sandbox.session import Sandbox, open_sandbox, start_ahead
-from searchgrade.sandbox.spec import INBOX, Spec
+from searchgrade.sandbox.spec import INBOX, Ending, Spec
+from searchgrade.sandbox.turns import timing_lock
 from searchgrade.settings.task import BatchSettings
 from searchgrade.store import trees
 from searchgrade.store.cache import folder_digest
+from searchgrade.store.files import write_atomically
 from searchgrade.terminal import elapsed
 
 B = TypeVar("B", bound=BatchSettings)
 _HOME = "/task/home"
 # multiprocessing's resource tracker, for one, ends only once it has seen its parent go.
-_LEFTOVER_GRACE_SECONDS = 0.25
+LEFTOVER_GRACE_SECONDS = 0.25
 
 
 def read_into_page_cache(paths: Iterable[Path]) -> None:
@@ -42,7 +46,6 @@ def read_into_page_cache(paths: Iterable[Path]) -> None:
 class BatchProtocol(Protocol[B]):
     """Each round times the candidate and the task's baseline. Override `rounds` for other references."""
 
-    contract: Contract
     arguments: tuple[str, ...]
     """Those of run.sh, apart from --queries and --output."""
 
@@ -71,10 +74,13 @@ class BatchProtocol(Protocol[B]):
     ) -> list[Contestant]:
         """Return the two in this round's order, and have the second's sandbox start beside the first's.
 
-        They take turns to go first, so that drift favours neither.
+        They take turns to go first, so that drift favours neither. With `quick`, the candidate's time is
+        needed first.
         """
         is_first = (prepared.options.first == "candidate") == bool(number % 2)
-        order = [candidate, reference] if is_first else [reference, candidate]
+        order = (
+            [candidate, reference] if is_first or prepared.request.settings.quick else [reference, candidate]
+        )
         start_ahead(self._spec(prepared, order[1], building=False))
         return order
 
@@ -109,37 +115,74 @@ class BatchProtocol(Protocol[B]):
     ) -> None:
         self.call(prepared, contestant, log, number)
 
-    def call(self, prepared: PreparedTask[B], contestant: Contestant, log: CallLog, number: int) -> bytes:
-        """Make one call, log and check it, and return its output. Raises Rejection for the candidate."""
+    def query_call(self, prepared: PreparedTask[B], queries: Sequence[Query], inbox: str) -> QueryCall:
+        command = [
+            f"{prepared.task.app}/run.sh",
+            *self.arguments,
+            "--queries",
+            f"{INBOX}/{inbox}/queries.jsonl",
+        ]
+        command += ["--output", f"{OUTPUT}/{OutputCopy.NAME}"]
+        return QueryCall(command, {"queries.jsonl": b"".join(query["content"] + b"\n" for query in queries)})
+
+    def call(
+        self, prepared: PreparedTask[B], contestant: Contestant, log: CallLog, number: int
+    ) -> bytes | None:
+        """Make one call, log and check it, and return its output. Raises Rejection for the candidate.
+
+        In a quick round a reference has no output if the answers of an earlier run stand in for it.
+        """
+        role, enough_seconds = contestant.role, math.inf
+        kept = quick.answers_file(prepared, role) if log.is_quick and role != CANDIDATE else None
+        if kept and kept.exists():
+            log.rankings[role, number] = Rankings(kept.read_bytes())
+            if number == UNTIMED:
+                return None
+            enough_seconds = quick.MARGIN * prepared.options.enough_speedup * log.calls[0]["seconds"]
         try:
-            output = self._call(prepared, contestant, log, number)
-            log.rankings[contestant.role, number] = prepared.answer_key.checked(output, self.contract)
+            if (output := self._call(prepared, contestant, log, number, enough_seconds)) is not None:
+                log.rankings[role, number] = prepared.answer_key.checked(output, self.contract)
         except Rejection as fault:
             log.blame(log.calls[-1], fault)
-            if contestant.role != CANDIDATE:
-                raise reference_failed(contestant.role, fault, log) from fault
+            if role != CANDIDATE:
+                raise reference_failed(role, fault, log) from fault
             raise
+        if kept and not kept.exists():
+            write_atomically(kept, log.rankings[role, number].parquet)
         return output
 
-    def _call(self, prepared: PreparedTask[B], contestant: Contestant, log: CallLog, number: int) -> bytes:
+    def _call(
+        self,
+        prepared: PreparedTask[B],
+        contestant: Contestant,
+        log: CallLog,
+        number: int,
+        enough_seconds: float,
+    ) -> bytes | None:
         role, name = contestant.role, f"round-{number}-{contestant.role}"
-        options = prepared.options_for(role)
-        queries = {
-            "queries.jsonl": b"".join(query["content"] + b"\n" for query in prepared.answer_key.queries)
-        }
-        command = [f"{prepared.task.app}/run.sh", *self.arguments, "--queries", f"{INBOX}/all/queries.jsonl"]
-        command += ["--output", f"{OUTPUT}/{OutputCopy.NAME}"]
+        options, asked = (
+            prepared.options_for(role),
+            self.query_call(prepared, prepared.answer_key.queries, "all"),
+        )
         with elapsed(name), self.open_sandbox(prepared, contestant, log, building=False) as sandbox:
             if role == CANDIDATE:
                 log.header["limits"] = sandbox.limits
             output = OutputCopy(sandbox.folder(OUTPUT), options.output_bytes, alone=False)
-            call = sandbox.call(command, options.timeout_seconds, inbox=("all", queries), at_exit=output.take)
+            call = sandbox.call(
+                asked.command,
+                options.timeout_seconds,
+                inbox=("all", asked.files),
+                at_exit=output.take,
+                cut_after_seconds=enough_seconds,
+            )
             log.add_call(name, call, role=role, round=number)
+            if call.ending is Ending.CUT_SHORT:
+                return None
             if fault := fault_of(call, sandbox, options.timeout_seconds, building=False):
                 raise fault
             if call.left_processes and prepared.task.python_only:
                 raise Rejection(Reason.SINGLE_PROCESS, "run.sh left a worker process running.")
-            if call.left_processes and sandbox.has_processes(_LEFTOVER_GRACE_SECONDS):
+            if call.left_processes and sandbox.has_processes(LEFTOVER_GRACE_SECONDS):
                 raise Rejection(Reason.LEFTOVER_PROCESS, "run.sh left a process running.")
         return output.content()
 
@@ -149,7 +192,7 @@ class BatchProtocol(Protocol[B]):
         assert name
         baseline, log = build_reference(prepared, name, folder), CallLog.begin(folder / "run")
         with timing_lock():
-            output = self.call(prepared, baseline, log, 0)
+            output = self.call(prepared, baseline, log, 0) or b""
         digests = {"index": folder_digest(folder / "index"), "output": hashlib.sha256(output).hexdigest()}
         return digests | means(
             prepared.task.measures, prepared.answer_key.labels, log.rankings[name, 0].ranked_ids

@@ -3,6 +3,7 @@
 import os
 import re
 import stat
+from dataclasses import replace
 from pathlib import Path
 
 from searchgrade.errors import GradingError, Reason, Rejection
@@ -17,7 +18,7 @@ from searchgrade.sandbox.session import Sandbox
 from searchgrade.sandbox.spec import Call, Ending
 from searchgrade.settings.task import S
 from searchgrade.store import trees
-from searchgrade.submissions.rules import require_source_only
+from searchgrade.submissions import rules
 from searchgrade.terminal import elapsed, log_tail
 
 TABLE = "builds.parquet"
@@ -41,11 +42,10 @@ def build_once(prepared: PreparedTask[S], contestant: Contestant, log: CallLog) 
     if not os.path.lexists(contestant.app / "build.sh"):
         return
     timeout = getattr(options, f"{contestant.role}_build_timeout_seconds", options.build_timeout_seconds)
-    command = [f"{task.app}/build.sh", *task.build_arguments, "--index-dir", task.protocol.index_dir]
     name = "build" if contestant.role == CANDIDATE else f"build-{contestant.role}"
     with elapsed(name), task.protocol.open_sandbox(prepared, contestant, log, building=True) as sandbox:
         log.header["limits"] = sandbox.limits
-        call = sandbox.call(command, timeout)
+        call = sandbox.call(task.build_command, timeout)
         row = log.add_call(name, call, role=contestant.role)
         sandbox.stop()
         try:
@@ -55,7 +55,7 @@ def build_once(prepared: PreparedTask[S], contestant: Contestant, log: CallLog) 
             row["index_bytes"] = sum(entry.size for entry in entries)
             task.protocol.freeze_index(root, entries, frozen)
             if task.python_only:
-                require_source_only(frozen)
+                rules.require_source_only(frozen)
         except Rejection as fault:
             log.blame(row, fault)
             raise
@@ -84,20 +84,13 @@ def index_entries(protocol: Protocol[S], sandbox: Sandbox, max_bytes: int) -> tu
     mount.chmod(0o700)
     if root != mount and not (os.path.lexists(root) and stat.S_ISDIR(root.lstat().st_mode)):
         raise Rejection(Reason.BUILD_FAILED, "build.sh left no folder at --index-dir.")
-    root.chmod(0o700)
-    try:
-        entries = trees.walk(root, max_bytes, unlock=True)
-    except trees.TooLarge as error:
-        raise Rejection(Reason.INDEX_TOO_LARGE, f"The index {error}.") from error
-    for entry in entries:
-        if entry.link is not None:
-            raise Rejection(Reason.INVALID_SUBMISSION, f"The index holds the symbolic link {entry.path!r}.")
-    return root, entries
+    return root, rules.index_entries(root, max_bytes)
 
 
 def build_reference(prepared: PreparedTask[S], name: str, folder: Path) -> Contestant:
     """Build one of the task's own submissions into a folder. It never sees a query or a label."""
     reference = reference_in(folder, name)
+    prepared = replace(prepared, request=prepared.request.with_settings(slots=1))  # it serves any `slots`
 
     def run(_: int, log: CallLog) -> None:
         prepared.task.submission(name).copy_to(reference.app)

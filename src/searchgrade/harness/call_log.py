@@ -37,6 +37,8 @@ class CallLog:
         """By role and round."""
         self.header: dict[str, Any] = {}
         self.rejection: Rejection | None = None
+        self.is_quick = False
+        """Whether a reference may be cut short, or left out if its time does not count."""
 
     @classmethod
     def begin(cls, folder: Path) -> Self:

@@ -3,7 +3,6 @@
 import statistics
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from operator import itemgetter
 from typing import Any
 
 import pyarrow as pa
@@ -12,6 +11,7 @@ from searchgrade.formats import tables
 from searchgrade.harness.call_log import CallLog
 from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.harness.scoring import CANDIDATE, Measured
+from searchgrade.sandbox.spec import Ending
 from searchgrade.settings.task import S
 
 Row = Mapping[str, Any]
@@ -32,6 +32,11 @@ def _values(
             yield {"role": role, "round": number, "name": name}, by_query
 
 
+def mean_qualities(prepared: PreparedTask[S], logs: Sequence[CallLog]) -> list[dict[str, Any]]:
+    """Return the role, round, name and mean value of each metric."""
+    return [described | {"value": statistics.fmean(values)} for described, values in _values(prepared, logs)]
+
+
 def metrics_table(prepared: PreparedTask[S], logs: Sequence[CallLog]) -> pa.Table:
     """Return a table with tables.METRICS. Its rows without a query id are the means."""
     columns: dict[str, list[Any]] = {name: [] for name in tables.METRICS.names}
@@ -50,14 +55,19 @@ def by_round(calls: Iterable[Row]) -> dict[int, list[Row]]:
     return found
 
 
+def longest_seconds(call: Row) -> float:
+    """Return a call's time, or the most that it could have been if it was cut short."""
+    return _ENDLESS_SECONDS if call["ending"] == Ending.CUT_SHORT else float(call["seconds"])
+
+
 def best_possible_reward(
     prepared: PreparedTask[S],
     logs: Sequence[CallLog],
-    seconds: Callable[[Row], float] = itemgetter("seconds"),
+    seconds: Callable[[Row], float] = longest_seconds,
 ) -> float:
     """Return the reward if the rounds after these go perfectly. `seconds` may correct the calls so far."""
     calls = by_round(call | {"seconds": seconds(call)} for log in logs for call in log.calls)
-    means = [described | {"value": statistics.fmean(values)} for described, values in _values(prepared, logs)]
+    means = mean_qualities(prepared, logs)
     last_calls, last_means = calls[len(logs)], [mean for mean in means if mean["round"] == len(logs)]
     for number in range(len(logs) + 1, prepared.options.rounds + 1):
         calls[number] = [

@@ -1,19 +1,19 @@
-"""Taking a submission's output and checking it against the contract. Nothing in it is trusted."""
+"""Taking a submission's output and checking it against the contract. Nothing in it is trusted.
+
+A handout's check.sh runs a copy of this module, so it needs only the standard library.
+"""
 
 import errno
 import io
+import json
 import os
 import stat
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from enum import Enum
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
-
-import orjson
-import pyarrow as pa
-import pyarrow.compute as pc
 
 from searchgrade.errors import Reason, Rejection
 from searchgrade.formats.lines import MAX_ID_CHARACTERS
@@ -44,25 +44,6 @@ class Ranking:
     line: int
     doc_ids: list[str]
     scores: list[float]
-
-
-class Documents:
-    """The corpus's ids, held by Arrow: a dictionary of millions would cost seconds and gigabytes."""
-
-    def __init__(self, ids: pa.ChunkedArray) -> None:
-        self._ids = ids
-        self._last: tuple[set[str], dict[str, int]] = set(), {}
-
-    def ids(self, rows: Sequence[int]) -> list[str]:
-        return [self._ids[row].as_py() for row in rows]
-
-    def rows(self, rankings: Iterable[Ranking]) -> dict[str, int]:
-        """Return the corpus row of each returned id that has one."""
-        wanted = {doc for ranking in rankings for doc in ranking.doc_ids}
-        if not wanted <= self._last[0]:  # as a rule, each round returns the same documents
-            rows = pc.indices_nonzero(pc.is_in(self._ids, pa.array(wanted, pa.string())))
-            self._last = wanted, dict(zip(self._ids.take(rows).to_pylist(), rows.to_pylist(), strict=True))
-        return self._last[1]
 
 
 def _invalid(cause: str, line: int | None = None) -> Rejection:
@@ -122,15 +103,20 @@ class OutputCopy:
         return self._result
 
 
-def parse(content: bytes, query_ids: Sequence[str], contract: Contract) -> list[Ranking]:
-    """Return the rankings, after checking all that needs no corpus. `check_documents` does the rest."""
+def parse(
+    content: bytes, query_ids: Sequence[str], contract: Contract, loads: Callable[[bytes], Any]
+) -> list[Ranking]:
+    """Return the rankings, after checking all that needs no corpus. `check_documents` does the rest.
+
+    `loads` parses a line of JSON, and must refuse NaN and infinity.
+    """
     stream, rankings = io.BytesIO(content), []
     for number, query_id in enumerate(query_ids, 1):
         line = stream.readline(MAX_LINE_BYTES + 1)
         try:
             if not line:
                 raise ValueError(f"the file ends before query {query_id!r}")
-            rankings.append(Ranking(query_id, number, *_parse_line(line, query_id, contract)))
+            rankings.append(Ranking(query_id, number, *_parse_line(line, query_id, contract, loads)))
         except ValueError as error:
             raise _invalid(str(error), number) from error
     rest = stream.read(MAX_LINE_BYTES)
@@ -139,12 +125,14 @@ def parse(content: bytes, query_ids: Sequence[str], contract: Contract) -> list[
     return rankings
 
 
-def _parse_line(line: bytes, query_id: str, contract: Contract) -> tuple[list[str], list[float]]:
+def _parse_line(
+    line: bytes, query_id: str, contract: Contract, loads: Callable[[bytes], Any]
+) -> tuple[list[str], list[float]]:
     if len(line) > MAX_LINE_BYTES:
         raise ValueError(f"a line may have at most {MAX_LINE_BYTES:,} bytes")
     try:
-        record = orjson.loads(line)
-    except orjson.JSONDecodeError as error:
+        record = loads(line)
+    except json.JSONDecodeError as error:
         hint = "; NaN and Infinity are not finite numbers" if b"NaN" in line or b"Infinity" in line else ""
         raise ValueError(f"this is not JSON ({error.msg}{hint})") from error
     if type(record) is not dict or type(results := record.get("results")) is not list:
@@ -159,7 +147,7 @@ def _parse_line(line: bytes, query_id: str, contract: Contract) -> tuple[list[st
         doc, score = (result.get("doc_id"), result.get("score")) if type(result) is dict else (None, None)
         if type(doc) is not str or len(doc) > MAX_ID_CHARACTERS:
             raise ValueError(f"result {rank} has {_shown(doc)} for `doc_id`, which is no id of the corpus")
-        if type(score) is not float and type(score) is not int:  # orjson admits no NaN or infinity
+        if type(score) is not float and type(score) is not int:
             raise ValueError(f"result {rank} has {_shown(score)} for `score`, which is not a finite number")
         if doc in hits:
             raise ValueError(f"result {rank} repeats {_shown(doc)}")

@@ -12,9 +12,9 @@ from searchgrade.harness.answer_key import AnswerKey, answer_key
 from searchgrade.harness.scoring import CANDIDATE
 from searchgrade.sandbox.enclosure import memory_to_give
 from searchgrade.sandbox.gpu import find_gpu
-from searchgrade.sandbox.host import usable_cpus
 from searchgrade.sandbox.interpreter import Interpreter
 from searchgrade.sandbox.spec import Policy, Spec
+from searchgrade.sandbox.turns import slot_cpus
 from searchgrade.settings.task import S, absolute
 from searchgrade.store.private import private_folder, secret_file
 from searchgrade.submissions.rules import plain_scripts
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
 
 DATA = "/task/data"
 INDEX = "/task/index"
+MODELS = "/task/models"
 OUTPUT = "/task/output"
 _PAGE_BYTES = 1 << 16  # the largest there is
 
@@ -81,9 +82,16 @@ class PreparedTask(Generic[S]):
         generous = {name: max(contract[name], getattr(self.options, name)) for name in budgets}
         return dataclasses.replace(self.options, **generous)
 
+    @property
+    def slots(self) -> int:
+        return self.task.slots(self.request)
+
+    def _memory_of_slot(self) -> int:
+        return memory_to_give(self.request.settings.cgroup_parent) // self.slots >> 20 << 20
+
     def reduced_by_host(self) -> dict[str, int]:
-        """Return the settings of which this host has less to give, each with what it has."""
-        cpus, memory_bytes = len(usable_cpus()), memory_to_give(self.request.settings.cgroup_parent)
+        """Return the settings of which this host, or one slot of it, has less to give, with what it has."""
+        cpus, memory_bytes = len(slot_cpus(self.slots)[0]), self._memory_of_slot()
         has = {"build_cpus": cpus, "cpus": cpus, "memory_bytes": memory_bytes}
         return {name: most for name, most in has.items() if most < getattr(self.options, name)}
 
@@ -93,6 +101,20 @@ class PreparedTask(Generic[S]):
     def model_of(self, bundled_name: str | None) -> str | None:
         """Return the setting that names the model that a contestant is given."""
         return self.task.bundled_models.get(bundled_name or "", self.task.model)
+
+    def model_and_environment(self, bundled_name: str | None) -> tuple[dict[str, Path], dict[str, str]]:
+        """Return a contestant's model files by their paths in the sandbox, and the task's variables."""
+        environment = {"DATA_DIR": DATA}
+        if not (role := self.model_of(bundled_name)):
+            return {}, environment
+        model = self.options.models()[role]
+        folder = f"{MODELS}/{absolute(model.model).name}"
+        encoder = dataclasses.asdict(model.encoder_settings(bool(self.options.gpu_choice)))
+        environment |= {"BACKBONE_DIR": folder, "ENCODER_SETTINGS": json.dumps(encoder)}
+        environment |= {"INDEX_DIR": self.task.protocol.index_dir, "HF_HUB_OFFLINE": "1"}
+        return {
+            f"{folder}/{name}": Path(path) for name, path in self.dataset.models[role].items()
+        }, environment
 
     def spec(self, contestant: Contestant, places: Places, *, building: bool) -> Spec:
         """Return the sandbox for a contestant's build, or for one of its rounds."""
@@ -106,14 +128,9 @@ class PreparedTask(Generic[S]):
         read_only = {task.app: contestant.app, **places.read_only}
         read_only |= {f"{DATA}/{name}": Path(path) for name, path in files.items()}
         cache = f"{places.home}/cache"
-        environment = {"HOME": places.home, "TMPDIR": places.temporary, "XDG_CACHE_HOME": cache}
-        if role := self.model_of(contestant.bundled_name):
-            model = options.models()[role]
-            folder = f"/task/models/{absolute(model.model).name}"
-            read_only |= {f"{folder}/{name}": Path(path) for name, path in self.dataset.models[role].items()}
-            encoder = dataclasses.asdict(model.encoder_settings(bool(options.gpu_choice)))
-            environment |= {"BACKBONE_DIR": folder, "ENCODER_SETTINGS": json.dumps(encoder)}
-            environment |= {"INDEX_DIR": task.protocol.index_dir, "HF_HUB_OFFLINE": "1"}
+        model_files, environment = self.model_and_environment(contestant.bundled_name)
+        read_only |= model_files
+        environment |= {"HOME": places.home, "TMPDIR": places.temporary, "XDG_CACHE_HOME": cache}
         # The output may be a little over its limit, so that it is seen to be over, and not just cut short.
         tmpfs = (
             {task.protocol.index_mount: options.index_bytes}
@@ -122,7 +139,7 @@ class PreparedTask(Generic[S]):
         )
         return Spec(
             policy=self._policy(),
-            memory_bytes=options.memory_bytes,
+            memory_bytes=min(options.memory_bytes, self._memory_of_slot()),
             cpus=options.build_cpus if building else options.cpus,
             max_processes=options.max_processes,
             log_bytes=options.log_bytes,

@@ -3,10 +3,12 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import dataclass
 from pathlib import Path
-from typing import ClassVar, Generic
+from typing import Any, ClassVar, Generic
 
 from searchgrade.harness.call_log import CallLog
+from searchgrade.harness.output import Contract
 from searchgrade.harness.prepared_task import Contestant, PreparedTask
 from searchgrade.sandbox.session import Sandbox
 from searchgrade.settings.task import S
@@ -14,10 +16,23 @@ from searchgrade.store import trees
 
 RunRound = Callable[[int, CallLog], None]
 """Runs the round with this number into an empty log, and raises Rejection if the submission is at fault."""
+Query = dict[str, Any]
+"""A row of tables.QUERIES."""
 
 
+@dataclass(frozen=True)
+class QueryCall:
+    """A call of run.sh, with the files that appear in its folder of the inbox."""
+
+    command: list[str]
+    files: dict[str, bytes]
+
+
+@dataclass(frozen=True)
 class Protocol(ABC, Generic[S]):
     """The sandboxes of a task's build and rounds, and the calls that a round makes."""
+
+    contract: Contract
 
     index_mount: ClassVar[str]
     """The tmpfs that holds the index while it is built."""
@@ -25,6 +40,8 @@ class Protocol(ABC, Generic[S]):
     """What --index-dir names."""
     graders_memory_bytes: ClassVar[int] = 0
     """What a scheduler must grant beyond the submission's limit."""
+    needs_whole_host: ClassVar[bool] = False
+    """Whether it is timed alone, whatever `slots` says."""
 
     @abstractmethod
     def open_sandbox(
@@ -35,6 +52,14 @@ class Protocol(ABC, Generic[S]):
     @abstractmethod
     def freeze_index(self, root: Path, entries: Sequence[trees.Entry], folder: Path) -> None:
         """Keep the index that a build left, in an empty folder."""
+
+    def in_calls(self, queries: Sequence[Query]) -> Sequence[Sequence[Query]]:
+        """Return the queries of each call in a round."""
+        return [queries]
+
+    @abstractmethod
+    def query_call(self, prepared: PreparedTask[S], queries: Sequence[Query], inbox: str) -> QueryCall:
+        """Return the call that asks these queries, with their files in a folder of this name."""
 
     @abstractmethod
     def rounds(

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from searchgrade.errors import GradingError, Rejection
+from searchgrade.harness import quick
 from searchgrade.harness.call_log import CallLog
 from searchgrade.harness.disturbance import Disturbance, disturbance_of, reward_at_stake
 from searchgrade.harness.free_memory import FreeMemory
@@ -13,8 +14,9 @@ from searchgrade.harness.metrics import best_possible_reward
 from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.harness.protocol import RunRound
 from searchgrade.sandbox.contention import Witness
-from searchgrade.sandbox.host import sandbox_cpus, timing_lock
+from searchgrade.sandbox.host import sandbox_cpus
 from searchgrade.sandbox.session import starting_ahead
+from searchgrade.sandbox.turns import timing_lock
 from searchgrade.settings.task import S
 from searchgrade.terminal import tell
 
@@ -49,39 +51,52 @@ def time_rounds(
 
     `earlier` has the first rounds if they were timed before.
     """
-    options = prepared.options
-    cpus = sandbox_cpus(options.build_cpus if BUILD in numbers else options.cpus)
+    options, pauses = prepared.options, iter(PAUSES_SECONDS)
     kept = {number: _Attempt(number, log) for number, log in zip(numbers, earlier, strict=False)}
     retimed: dict[int, list[str]] = {number: [] for number in numbers}
-    with timing_lock(), starting_ahead():
-        for pause in (*PAUSES_SECONDS, None):
+    is_quick = prepared.request.settings.quick
+    with timing_lock(prepared.slots), starting_ahead():
+        cpus = sandbox_cpus(options.build_cpus if BUILD in numbers else options.cpus)
+        while True:
             attempts: list[_Attempt] = []
             for number in numbers:
                 if number not in kept:
-                    kept[number] = _attempt(prepared, number, folder_of(number), run, cpus)
-                    kept[number].log.header["retimed"] = retimed[number]
+                    log = CallLog.begin(folder_of(number))
+                    log.is_quick, log.header["retimed"] = is_quick, retimed[number]
+                    kept[number] = _attempt(prepared, number, log, run, cpus)
                 attempts.append(kept[number])
                 if number == numbers[-1] or _is_decided(prepared, attempts):
                     break
-            if not (spoiled := _spoiled(prepared, attempts, len(cpus))):
-                break
-            cause = " ".join(attempt.note for attempt in spoiled)
-            if pause is None or options.disturbance == "keep":
-                raise GradingError(
-                    f"The host was disturbed, so there is no measurement. {cause}\n"
-                    "Run the same command again when the host is quiet."
-                )
-            tell(f"{cause} Timing it again in {pause} s.")
-            for attempt in spoiled:
-                retimed[attempt.number].append(kept.pop(attempt.number).note)
-            time.sleep(pause)
-    return [attempt.log for attempt in attempts]
+            logs = [attempt.log for attempt in attempts]
+            if not attempts[-1].void and not quick.bounds_decide(prepared, logs):
+                is_quick = False
+                for number in (one.number for one in attempts if quick.was_cut_short(one.log)):
+                    retimed[number].append(f"In round {number}, the reference had been stopped too early.")
+                    del kept[number]
+            elif spoiled := _spoiled(prepared, attempts, len(cpus)):
+                _wait_out(spoiled, next(pauses, None) if options.disturbance == "retime" else None)
+                for attempt in spoiled:
+                    retimed[attempt.number].append(kept.pop(attempt.number).note)
+            else:
+                return logs
+
+
+def _wait_out(spoiled: Sequence[_Attempt], pause_seconds: int | None) -> None:
+    """Pause before rounds are timed again, or raise GradingError if no pause is left."""
+    cause = " ".join(attempt.note for attempt in spoiled)
+    if pause_seconds is None:
+        raise GradingError(
+            f"The host was disturbed, so there is no measurement. {cause}\n"
+            "Run the same command again when the host is quiet."
+        )
+    tell(f"{cause} Timing it again in {pause_seconds} s.")
+    time.sleep(pause_seconds)
 
 
 def _attempt(
-    prepared: PreparedTask[S], number: int, folder: Path, run: RunRound, cpus: list[int]
+    prepared: PreparedTask[S], number: int, log: CallLog, run: RunRound, cpus: list[int]
 ) -> _Attempt:
-    attempt, witness = _Attempt(number, log := CallLog.begin(folder)), Witness(cpus)
+    attempt, witness = _Attempt(number, log), Witness(cpus)
     try:
         run(number, log)
     except Rejection as fault:

@@ -3,7 +3,7 @@
 import statistics
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
@@ -36,6 +36,8 @@ class Gate:
     bound: float
     reason: Reason = Reason.QUALITY_GATE
     detail: str = ""
+    label: str = ""
+    """What a sentence calls the figure, if not by its name."""
 
     @property
     def margin(self) -> float:
@@ -46,9 +48,41 @@ class Gate:
         return bool(keeps(self.value, self.comparison, self.bound))
 
     @property
+    def loss(self) -> "Loss":
+        need = f"the gate needs {'at least' if self.comparison == '>=' else 'at most'}"
+        kind: Literal["quality", "speed"] = "quality" if self.reason is Reason.QUALITY_GATE else "speed"
+        return Loss.of(kind, self.label or self.name, self.value, self.bound, need)
+
+    @property
     def message(self) -> str:
         side = "at least" if self.comparison == ">=" else "at most"
         return f"{self.name} is {self.value:.6g}, and must be {side} {self.bound:g}. {self.detail}".strip()
+
+
+@dataclass(frozen=True)
+class Loss:
+    """What cost a submission most of the reward that it missed."""
+
+    kind: Literal["quality", "speed"]
+    closeness: float
+    """From 0 to 1: how near its figure came to the bound."""
+    sentence: str
+    """It has the figure and the bound. An author may see it, so it holds nothing that a submission wrote."""
+
+    @classmethod
+    def of(
+        cls,
+        kind: Literal["quality", "speed"],
+        label: str,
+        value: float,
+        bound: float,
+        need: str,
+        unit: str = "",
+    ) -> Self:
+        """Return the loss of a figure that is on the wrong side of a bound. `need` leads up to the bound."""
+        digits = next((count for count in range(3, 7) if f"{value:.{count}g}" != f"{bound:.{count}g}"), 3)
+        sentence = f"{label} is {value:.{digits}g}{unit}, and {need} {bound:.{digits}g}{unit}."
+        return cls(kind, min(value, bound) / (max(value, bound) or 1), sentence)
 
 
 @dataclass(frozen=True)
@@ -58,6 +92,12 @@ class Score:
     reward: float = 0.0
     metrics: dict[str, float] = field(default_factory=dict)
     gates: Sequence[Gate] = ()
+    loss: Loss | None = None
+    """What cost the reward. If this is left out, the gate that was missed by most is taken."""
+
+    def main_loss(self) -> Loss | None:
+        failed = (gate.loss for gate in self.gates if not gate.passed)
+        return self.loss or min(failed, key=lambda loss: (loss.kind == "speed", loss.closeness), default=None)
 
 
 @dataclass(frozen=True)

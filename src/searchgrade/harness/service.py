@@ -9,14 +9,16 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
+import orjson
+
 from searchgrade.errors import GradingError, Reason, Rejection
 from searchgrade.harness.build import index_entries
 from searchgrade.harness.call_log import CallLog
 from searchgrade.harness.faults import fault_of, out_of_memory
 from searchgrade.harness.free_memory import sandbox_without_free_memory
-from searchgrade.harness.output import Contract, OutputCopy, Ranking, check_documents, parse
+from searchgrade.harness.output import OutputCopy, Ranking, check_documents, parse
 from searchgrade.harness.prepared_task import INDEX, OUTPUT, Contestant, Places, PreparedTask
-from searchgrade.harness.protocol import Protocol, RunRound
+from searchgrade.harness.protocol import Protocol, Query, QueryCall, RunRound
 from searchgrade.harness.rankings import Rankings
 from searchgrade.harness.scoring import CANDIDATE
 from searchgrade.sandbox.session import Sandbox, start_ahead
@@ -26,8 +28,7 @@ from searchgrade.store import trees
 from searchgrade.terminal import progress_bar
 
 V = TypeVar("V", bound=ServiceSettings)
-Query = dict[str, Any]
-"""A row of tables.QUERIES."""
+
 _ARCHIVE = "index.tar"
 _RESTORE_SECONDS = 120
 
@@ -36,12 +37,12 @@ _RESTORE_SECONDS = 120
 class ServiceProtocol(Protocol[V]):
     """A call may leave a service running for the later ones, and the index lies in writable memory."""
 
-    contract: Contract
     query_files: Callable[[PreparedTask[V], Query], dict[str, tuple[str, bytes]]]
     """Returns, for each flag of run.sh that names a file of the query, that file's name and content."""
 
     index_mount = index_dir = INDEX
     graders_memory_bytes = 2 << 30
+    needs_whole_host = True  # sandboxes would lend each other page cache
 
     def open_sandbox(
         self, prepared: PreparedTask[V], contestant: Contestant, log: CallLog, *, building: bool
@@ -53,6 +54,19 @@ class ServiceProtocol(Protocol[V]):
 
     def freeze_index(self, root: Path, entries: Sequence[trees.Entry], folder: Path) -> None:
         trees.pack(root, entries, folder / _ARCHIVE)
+
+    def in_calls(self, queries: Sequence[Query]) -> Sequence[Sequence[Query]]:
+        return [[query] for query in queries]
+
+    def query_call(self, prepared: PreparedTask[V], queries: Sequence[Query], inbox: str) -> QueryCall:
+        (query,) = queries
+        files, command = (
+            self.query_files(prepared, query),
+            [f"{prepared.task.app}/run.sh", "--index-dir", INDEX],
+        )
+        command += [word for flag, (file, _) in files.items() for word in (flag, f"{INBOX}/{inbox}/{file}")]
+        command += ["--output", f"{OUTPUT}/{OutputCopy.NAME}", "--top-k", str(self.contract.most)]
+        return QueryCall(command, dict(files.values()))
 
     def rounds(
         self,
@@ -110,16 +124,13 @@ class ServiceProtocol(Protocol[V]):
     def _ask(
         self, prepared: PreparedTask[V], sandbox: Sandbox, log: CallLog, query: Query, number: int, place: int
     ) -> Ranking | None:
-        options, files = prepared.options, self.query_files(prepared, query)
         inbox = secrets.token_hex(8)  # a name that tells neither the round nor the query's number
-        command = [f"{prepared.task.app}/run.sh", "--index-dir", INDEX]
-        command += [word for flag, (file, _) in files.items() for word in (flag, f"{INBOX}/{inbox}/{file}")]
-        command += ["--output", f"{OUTPUT}/{OutputCopy.NAME}", "--top-k", str(self.contract.most)]
+        options, asked = prepared.options, self.query_call(prepared, [query], inbox)
         output = OutputCopy(sandbox.folder(OUTPUT), options.output_bytes, alone=True)
         call = sandbox.call(
-            command,
+            asked.command,
             options.timeout_seconds,
-            inbox=(inbox, dict(files.values())),
+            inbox=(inbox, asked.files),
             at_start=_tidying(sandbox.folder(OUTPUT), options.timeout_seconds),
             at_exit=output.take,
             time_at_exit=True,
@@ -129,7 +140,7 @@ class ServiceProtocol(Protocol[V]):
         try:
             if fault := fault_of(call, sandbox, options.timeout_seconds, building=False):
                 raise fault
-            return parse(output.content(), [query["query_id"]], self.contract)[0]
+            return parse(output.content(), [query["query_id"]], self.contract, orjson.loads)[0]
         except Rejection as fault:
             log.blame(row, fault)
             if fault.reason is Reason.OUT_OF_MEMORY:

@@ -10,6 +10,7 @@ import numpy as np
 
 from searchgrade.data.request import Request
 from searchgrade.data.source import DataSource
+from searchgrade.harness.briefing import Briefing
 from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.harness.protocol import Protocol
 from searchgrade.harness.scoring import Measured, Resamples, Score
@@ -64,6 +65,7 @@ class Task(Generic[S]):
     """The rewards of `score` for many resamplings at once. It only makes the leaderboard faster."""
     time_marks: Mapping[str, str] = field(default_factory=dict)
     """Settings in seconds that the chart of calls draws as lines, by label."""
+    briefing: Briefing[S] = field(default_factory=Briefing)
     rule_names: Mapping[str, str] = field(default_factory=dict)
     """The names in Snakemake of its `baseline` and `rounds` steps."""
 
@@ -78,6 +80,16 @@ class Task(Generic[S]):
         """Return the settings that differ from the contract."""
         contract = dataclasses.asdict(self.options({}, dataset))
         return {name: value for name, value in dataclasses.asdict(options).items() if value != contract[name]}
+
+    @property
+    def build_command(self) -> list[str]:
+        return [f"{self.app}/build.sh", *self.build_arguments, "--index-dir", self.protocol.index_dir]
+
+    def slots(self, request: Request[S]) -> int:
+        """Return how many of these gradings a host may time at once."""
+        # A GPU cannot be divided, and unenforced sandboxes share one path.
+        is_alone = self.protocol.needs_whole_host or request.options.gpu_choice or request.settings.unenforced
+        return 1 if is_alone else request.settings.slots
 
     def submission(self, name: str) -> Submission:
         """Return one of the task's own submissions."""

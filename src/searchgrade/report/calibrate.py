@@ -7,26 +7,39 @@ from typing import Any
 
 import numpy as np
 
-from searchgrade.data.manifest import Manifest
 from searchgrade.formats import tables
-from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.report import uncertainty
+from searchgrade.report.steadiness import steadiness, time_sample
 from searchgrade.results.published import CALIBRATION, STEPS
 from searchgrade.results.stored import StoredResult
+from searchgrade.steps import graph, rounds
 from searchgrade.steps.spec import GradingSpec
+from searchgrade.steps.step import Job
 from searchgrade.store.files import empty_folder, write_atomically
 from searchgrade.terminal import logging_to, tell
 
 
-def calibrate(grading: GradingSpec, data_folder: Path, log: Path) -> None:
+def _steadiness(job: Job, result: StoredResult, scratch: Path) -> dict[str, Any] | None:
+    """Return how the reward varies over more rounds of `tuned`, or None if that earns nothing here."""
+    if not result.details["reward"]:
+        return None
+    tell(f"{job.grading.title}: timing more rounds")
+    seconds = sum(call["seconds"] for call in result.calls) / len(result.rounds)
+    logs = time_sample(job.prepared, *rounds.contestants(job), seconds, empty_folder(scratch))
+    return None if logs[-1].rejection else steadiness(job.prepared, logs)
+
+
+def calibrate(grading: GradingSpec, log: Path) -> None:
     """Write calibration.json beside the finished result of `tuned`."""
-    prepared = PreparedTask(grading.task, grading.request, Manifest.load(data_folder), grading.interpreter)
+    job = graph.jobs_of(grading)[-1]
+    prepared = job.prepared
     result = StoredResult.load(grading.place.folder)
     details, scratch = result.details, result.folder.parent / STEPS / "calibration"
     tell(f"{grading.title}: regenerating the baseline twice")
     with logging_to(log):
         first, second = (grading.task.calibration(prepared, empty_folder(scratch)) for _ in range(2))
         print(first, second, sep="\n")
+        steady = _steadiness(job, result, scratch)
     shutil.rmtree(scratch)
     samples = uncertainty.resampled_rewards(result)
     report: dict[str, Any] = {
@@ -45,6 +58,7 @@ def calibrate(grading: GradingSpec, data_folder: Path, log: Path) -> None:
             "bootstrap_deviation": float(np.nanstd(samples)),
             "share_of_resamples_with_no_reward": float(np.mean(~(samples > 0))),
         },
+        "steadiness": steady,
         "digests": details["digests"],
     }
     write_atomically(result.folder.parent / CALIBRATION, json.dumps(report, indent=2).encode())

@@ -13,6 +13,7 @@ import pyarrow as pa
 from searchgrade.errors import GradingError, printable
 from searchgrade.formats import tables
 from searchgrade.report import uncertainty
+from searchgrade.report.means import Mean, mean_boards
 from searchgrade.report.page import render
 from searchgrade.report.standing import Standing
 from searchgrade.results.published import DETAILS, TABLES, require_whole
@@ -61,6 +62,7 @@ def _row(group: str, standing: Standing) -> dict[str, Any]:
         "rank": standing.rank,
         "submission": standing.result.name,
         "reward": details["reward"],
+        "progress": details.get("progress"),
         "reward_low": low,
         "reward_high": high,
         "cannot_be_told_from": ", ".join(standing.tied_with),
@@ -68,6 +70,21 @@ def _row(group: str, standing: Standing) -> dict[str, Any]:
         "disturbed": bool(details["disturbances"]),
         **{key: details[key] for key in ("status", "reason", "message")},
         **details["metrics"],
+    }
+
+
+def _row_of_mean(group: str, mean: Mean, board: list[Mean]) -> dict[str, Any]:
+    details, (low, high) = mean.results[0].details, mean.interval
+    return {
+        "group": group,
+        "task": details["task"],
+        "dataset": mean.dataset,
+        **{key: details["dataset"][key] for key in ("origin", "split")},
+        "rank": mean.rank_in(board),
+        "submission": mean.name,
+        "reward": mean.reward,
+        "reward_low": low,
+        "reward_high": high,
     }
 
 
@@ -105,6 +122,8 @@ def write_leaderboard(results: Path) -> list[str]:
         )
     boards = {group: _rank(members) for group, members in groups.items()}
     rows = [_row(group, standing) for group, board in boards.items() for standing in board]
+    means = mean_boards(groups)
+    rows += [_row_of_mean(group, mean, board) for group, board in means.items() for mean in board]
     names = list(dict.fromkeys(name for row in rows for name in row))
     table = pa.table({name: [row.get(name) for row in rows] for name in names})
     tables.write_parts(results / "leaderboard.parquet", table.schema, [table])
@@ -112,5 +131,10 @@ def write_leaderboard(results: Path) -> list[str]:
     sheet.writeheader()
     sheet.writerows({name: _as_spreadsheet_text(value) for name, value in row.items()} for row in rows)
     write_atomically(results / "leaderboard.csv", text.getvalue().encode())
-    write_atomically(results / "leaderboard.html", render(boards, unread).encode(errors="backslashreplace"))
-    return [f"Ranked {len(rows):,} results in {len(boards):,} groups.", *map(printable, unread)]
+    write_atomically(
+        results / "leaderboard.html", render(boards, means, unread).encode(errors="backslashreplace")
+    )
+    return [
+        f"Ranked {sum(map(len, boards.values())):,} results in {len(boards):,} groups.",
+        *map(printable, unread),
+    ]

@@ -6,11 +6,14 @@ from datetime import UTC, datetime
 import jinja2
 
 from searchgrade.report import charts, uncertainty
+from searchgrade.report.means import Mean
 from searchgrade.report.standing import Standing
 from searchgrade.results import summary
 
 
-def render(boards: Mapping[str, Sequence[Standing]], unread: Sequence[str]) -> str:
+def render(
+    boards: Mapping[str, Sequence[Standing]], means: Mapping[str, Sequence[Mean]], unread: Sequence[str]
+) -> str:
     environment = jinja2.Environment(
         loader=jinja2.PackageLoader("searchgrade.report"),
         autoescape=True,
@@ -21,5 +24,5 @@ def render(boards: Mapping[str, Sequence[Standing]], unread: Sequence[str]) -> s
     environment.globals.update(charts=charts, summary=summary, shown=summary.shown)
     made = datetime.now(UTC).strftime("%Y-%m-%d %H:%M UTC")
     return environment.get_template("leaderboard.html").render(
-        boards=boards, unread=unread, made=made, resamples=uncertainty.RESAMPLES
+        boards=boards, means=means, unread=unread, made=made, resamples=uncertainty.RESAMPLES
     )

@@ -10,6 +10,7 @@ from searchgrade.formats import tables
 DETAILS = "details.json"
 REWARDS = ("reward.json", "reward.txt")
 TABLES = ("builds.parquet", "calls.parquet", "rankings.parquet", "metrics.parquet")
+FEEDBACK = "feedback.txt"
 LOGS = "logs"
 STEPS = ".steps"
 OWN_STEPS = f"{STEPS}/of"
@@ -41,7 +42,7 @@ def require_whole(folder: Path, details: dict[str, Any]) -> None:
 def is_current(folder: Path, key: str) -> bool:
     """Say whether the folder holds a whole result with this key."""
     details = read_details(folder) or {}
-    if details.get("digests", {}).get("result") != key:
+    if details.get("digests", {}).get("result") != key or not (folder / FEEDBACK).is_file():
         return False
     try:
         require_whole(folder, details)

@@ -2,6 +2,7 @@
 
 import json
 import shlex
+from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,10 @@ def remarks(details: dict[str, Any]) -> list[str]:
         lines.append("This is a public score: the submission could read the labels.")
     if changed:
         lines.append("Changed settings: " + ", ".join(f"{name}={value}" for name, value in changed.items()))
+    if details.get("slots", 1) > 1:
+        lines.append(f"It was timed in one of {details['slots']} slots.")
+    if bounds := details.get("bounds"):
+        lines.append(f"The reference was cut short, so these are bounds: {', '.join(bounds)}.")
     if 0 < details.get("rounds_timed", 0) < details["settings"]["rounds"]:
         lines.append(f"It stopped after round {details['rounds_timed']}, where its 0 was certain.")
     lines += dataset["notes"] + [f"Disturbed: {note}" for note in details["disturbances"]]
@@ -55,14 +60,18 @@ def summary(folder: Path) -> str:
         ]
     if details["reason"]:
         lines.append(f"  rejected ({details['reason']}): {details['message']}")
+    elif details["loss"]:
+        lines.append(f"  {details['message']}")
+    bound = defaultdict(str, {name: f"{side} " for name, side in details["bounds"].items()})
     for gate in details["gates"]:
         verdict = "passed" if gate["passed"] else "FAILED"
-        lines.append(
-            f"  gate {gate['name']}: {gate['value']:.4g} {gate['comparison']} {gate['bound']:g}, {verdict}"
-        )
+        value = f"{bound[gate['name']]}{gate['value']:.4g}"
+        lines.append(f"  gate {gate['name']}: {value} {gate['comparison']} {gate['bound']:g}, {verdict}")
     gated = {gate["name"] for gate in details["gates"]}
     lines += [
-        f"  {name}: {shown(name, value)}" for name, value in details["metrics"].items() if name not in gated
+        f"  {name}: {bound[name]}{shown(name, value)}"
+        for name, value in details["metrics"].items()
+        if name not in gated
     ]
     lines.append(f"  integrity: {details['integrity']['verdict']}")
     lines.append(
@@ -100,6 +109,12 @@ def calibration_summary(path: Path) -> str:
         f"{', '.join(shown('', reward) for reward in noise['reward_by_round'])}",
         "  95% bootstrap interval: {:.4f} to {:.4f}".format(*noise["bootstrap_interval"]),
         f"  resamples with no reward: {noise['share_of_resamples_with_no_reward']:.1%}",
-        f"  report: {path}",
     ]
-    return printable("\n".join(lines))
+    if steady := report.get("steadiness"):
+        lines += [
+            "  deviation of a reward near {at_reward:.2f}, with rounds={rounds}: {deviation:.3f}".format_map(
+                steady
+            ),
+            "  rounds that bring it to {wanted_deviation}: {rounds_needed}".format_map(steady),
+        ]
+    return printable("\n".join([*lines, f"  report: {path}"]))

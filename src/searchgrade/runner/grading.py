@@ -7,6 +7,7 @@ from typing import Any
 
 from searchgrade.errors import GradingError
 from searchgrade.results import history, published
+from searchgrade.results.feedback import feedback_of
 from searchgrade.runner.worker_main import is_spent
 from searchgrade.settings.loading import merged, read_settings
 from searchgrade.steps import graph, publish
@@ -17,29 +18,41 @@ from searchgrade.store.files import folder_lock
 from searchgrade.store.locks import locked
 from searchgrade.submissions.naming import folder_name
 
+Outcome = tuple[Path, dict[str, Any], str]
+"""A result's folder, details and feedback."""
 
-def _spec(task: str, submission: str, name: str | None, settings: dict[str, Any]) -> GradingSpec:
-    config = merged(read_settings(bundle.CONFIG), settings)
-    grading, *others = gradings_for(task, config | {"submission": submission})
-    if others:
+
+def _specs(task: str, submission: str, name: str | None, settings: dict[str, Any]) -> list[GradingSpec]:
+    """Return the submission's grading on each instance."""
+    gradings = gradings_for(task, merged(read_settings(bundle.CONFIG), settings) | {"submission": submission})
+    if len({grading.submission for grading in gradings}) > 1:
         raise GradingError(
             f"{submission} lists several submissions. Grade each by itself, or use `searchgrade run`."
         )
     if name is None:
-        return dataclasses.replace(grading, takes_name=False)
+        return [dataclasses.replace(grading, takes_name=False) for grading in gradings]
     if name != folder_name(name):
         raise GradingError(f"{name!r:.60} cannot name a result's folder. It could be {folder_name(name)!r}.")
-    return dataclasses.replace(grading, submission=dataclasses.replace(grading.submission, name=name))
+    named = dataclasses.replace(gradings[0].submission, name=name)
+    return [dataclasses.replace(grading, submission=named) for grading in gradings]
 
 
 def advance(
     task: str, submission: str, name: str | None, settings: dict[str, Any], announces: bool
-) -> tuple[Path, dict[str, Any]] | None:
-    """Run the steps that are not done, and return the result's folder and details.
+) -> list[Outcome] | None:
+    """Run the steps that are not done, and return the result on each instance.
 
     Returns None if making the data has spent this process. Another call then goes on from there.
     """
-    grading = _spec(task, submission, name, settings)
+    gradings, outcomes = _specs(task, submission, name, settings), []
+    for grading in gradings:
+        if not (outcome := _advance_one(grading, announces)):
+            return None
+        outcomes.append(outcome)
+    return outcomes
+
+
+def _advance_one(grading: GradingSpec, announces: bool) -> Outcome | None:
     require_named_things([grading])
     results = grading.settings.results
     results.mkdir(parents=True, exist_ok=True)
@@ -65,4 +78,4 @@ def advance(
             raise GradingError(
                 "The data changed during the grading, so there is no measurement. Run it again."
             )
-        return folder, details
+        return folder, details, feedback_of(details)

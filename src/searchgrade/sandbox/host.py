@@ -5,15 +5,13 @@ import os
 import platform
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
+from contextvars import ContextVar
 from pathlib import Path
-
-from searchgrade.store.locks import locked
 
 IS_LINUX = platform.system() == "Linux"
 
-# A fixed path, because TMPDIR differs between users and jobs. Only its lock matters: it stays empty.
-_TIMING_LOCK = Path("/tmp/searchgrade-timing.lock")
+_outside_slot: ContextVar[list[int] | None] = ContextVar("outside_slot", default=None)
 
 
 def read_kernel_file(path: str | Path) -> str:
@@ -31,6 +29,11 @@ def usable_cpus() -> list[int]:
     return sorted(os.sched_getaffinity(0)) if IS_LINUX else list(range(os.cpu_count() or 1))
 
 
+def host_cpus() -> list[int]:
+    """Return the CPUs that gradings may use, also while this thread keeps to one slot of them."""
+    return _outside_slot.get() or usable_cpus()
+
+
 def memory_bytes() -> int:
     return os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
 
@@ -46,7 +49,7 @@ def describe_host() -> dict[str, str | int]:
         "name": platform.node(),
         "kernel": f"{platform.system()} {platform.release()}",
         "cpu": _cpu_model(),
-        "cpus": len(usable_cpus()),
+        "cpus": len(host_cpus()),
         "memory_bytes": memory_bytes(),
     }
 
@@ -71,10 +74,12 @@ def keeping_off(cpus: list[int]) -> Iterator[None]:
 
 
 @contextmanager
-def timing_lock() -> Iterator[None]:
-    """Wait for the clock, and hold it. Only one timed job runs on a host at a time, whoever started it."""
-    with suppress(FileExistsError):
-        _TIMING_LOCK.touch(exist_ok=False)
-        _TIMING_LOCK.chmod(0o444)
-    with locked(_TIMING_LOCK, "another timed job on this host"):
+def confined_to(cpus: list[int]) -> Iterator[None]:
+    """Keep this thread, and all that it starts, on these CPUs for a while."""
+    token = _outside_slot.set(before := usable_cpus())
+    os.sched_setaffinity(0, cpus)
+    try:
         yield
+    finally:
+        os.sched_setaffinity(0, before)
+        _outside_slot.reset(token)

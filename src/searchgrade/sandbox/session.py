@@ -177,6 +177,7 @@ class Sandbox:
         at_start: Callable[[], None] | None = None,
         at_exit: Callable[[], None] | None = None,
         time_at_exit: bool = False,
+        cut_after_seconds: float = math.inf,
     ) -> Call:
         """Run a command and time it.
 
@@ -197,7 +198,10 @@ class Sandbox:
         self._owed_seconds -= charged
 
         started = time.monotonic() - charged
-        deadline = self._deadline(started + timeout_seconds)
+        may_cut = cut_after_seconds < timeout_seconds
+        deadline = (
+            Deadline(started + cut_after_seconds) if may_cut else self._deadline(started + timeout_seconds)
+        )
         if at_start:
             at_start()
         if staged:
@@ -219,6 +223,8 @@ class Sandbox:
             seconds = seconds_with_at_exit if time_at_exit or report.get("left_processes") else seconds
             late = started + seconds > deadline.at
             ending = Ending.TIMEOUT if late else ending if report else Ending.SANDBOX_LOST
+        if may_cut and ending is Ending.TIMEOUT:
+            ending = Ending.CUT_SHORT
         free = _FREE_BETWEEN_CALLS_SECONDS if exited and self._counts_cpu else _FREE_AFTER_A_KILL_SECONDS
         self._free_until_cpu_seconds = cpu_after + free if report.get("left_processes") else math.inf
         on_host = CpuSeconds.since_boot(cpus) - host_before

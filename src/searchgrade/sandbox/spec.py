@@ -73,6 +73,8 @@ class Ending(StrEnum):
     LOG_LIMIT = "log_limit"
     WORKER_PROCESS = "worker_process"
     SANDBOX_LOST = "sandbox_lost"
+    CUT_SHORT = "cut_short"
+    """It was stopped once its time no longer mattered, so its time is a lower bound."""
 
 
 @dataclass(frozen=True)

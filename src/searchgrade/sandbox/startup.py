@@ -23,7 +23,8 @@ _START_SECONDS = 120
 # Joins each cgroup that is named before "--" and then runs the rest, so that nothing runs outside them.
 _NOT_ADMITTED = 77
 _GATE = f'until [ "$1" = -- ]; do echo 0 >"$1" || exit {_NOT_ADMITTED}; shift; done; shift; exec "$@"'
-_THREAD_COUNTS = ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "RAYON")
+THREAD_COUNTS = [f"{library}_NUM_THREADS" for library in ("OMP", "OPENBLAS", "MKL", "NUMEXPR", "RAYON")]
+PLAIN_ENVIRONMENT = {"LANG": "C.UTF-8", "PYTHONDONTWRITEBYTECODE": "1"}
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,8 @@ class Running:
 def _environment(spec: Spec, enclosure: Enclosure, translate: Callable[[str], str]) -> dict[str, str]:
     return {
         "PATH": ":".join(map(translate, bubblewrap.search_path(spec.policy.interpreter).split(":"))),
-        "LANG": "C.UTF-8",
-        "PYTHONDONTWRITEBYTECODE": "1",
-        **{f"{library}_NUM_THREADS": str(len(enclosure.cpus)) for library in _THREAD_COUNTS},
+        **PLAIN_ENVIRONMENT,
+        **dict.fromkeys(THREAD_COUNTS, str(len(enclosure.cpus))),
         **({"CUDA_VISIBLE_DEVICES": spec.gpu.uuid} if spec.gpu else {}),
         **{name: translate(value) for name, value in spec.environment.items()},
     }

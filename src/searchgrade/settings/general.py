@@ -1,7 +1,8 @@
 """The settings of a whole run. Their default values are in config/defaults.yaml."""
 
+import dataclasses
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Field
 from pydantic.dataclasses import dataclass
@@ -37,7 +38,10 @@ class Settings:
     results: Location
     cache: Location
     hidden: Location | None
+    split: Literal["hidden", "public"]
     seed: Annotated[int, Field(ge=0)]
+    quick: bool
+    slots: Annotated[int, Field(ge=1)]
     secret: Location | None
     python: Name | None
     cgroup_parent: Location | None
@@ -45,7 +49,13 @@ class Settings:
     assets_lock: Location | None
     task: str | None
     integrity: IntegritySettings
+    instances: tuple[int, ...] = ()
+    """The seeds, if `seed` was given as a list. Each grading's `seed` is then one of them."""
 
     @classmethod
     def load(cls, given: Mapping[str, Any]) -> Self:
-        return validated(cls, read_defaults(ROOT / "config" / "defaults.yaml"), given)
+        defaults, seeds = read_defaults(ROOT / "config" / "defaults.yaml"), given.get("seed")
+        if not (seeds and isinstance(seeds, list | tuple | range)):
+            return validated(cls, defaults, given)
+        each = [validated(cls, defaults, {**given, "seed": seed}) for seed in seeds]
+        return dataclasses.replace(each[0], instances=tuple(dict.fromkeys(one.seed for one in each)))

@@ -46,6 +46,19 @@ def as_typed(config: Mapping[str, Any], words: Sequence[str]) -> dict[str, Any]:
     return typed
 
 
+def from_words(words: Sequence[str]) -> dict[str, Any]:
+    """Return the settings in the KEY=VALUE words of a command line."""
+    settings = {}
+    for key, equals, text in (word.partition("=") for word in words):
+        if not equals:
+            raise GradingError(f"--config takes KEY=VALUE, and {key!r} has no value.")
+        try:
+            settings[key] = yaml.safe_load(text)
+        except yaml.YAMLError:
+            settings[key] = text
+    return as_typed(settings, words)
+
+
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Return the base with the overrides laid over it. A model may be given by its name alone."""
     values = dict(base)

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import math
 import os
 from collections.abc import Callable
 from enum import Enum, auto
@@ -139,6 +140,11 @@ class BatchSettings(TaskSettings):
     """The settings of a task that gives all queries to one call, and times a reference beside it."""
 
     first: Annotated[Literal["candidate", "reference"], Stage.RUN]
+
+    @property
+    def enough_speedup(self) -> float:
+        """Return the speedup over the reference beyond which more speed earns nothing."""
+        return math.inf
 
 
 S = TypeVar("S", bound=TaskSettings)

@@ -23,6 +23,7 @@ def conditions(grading: GradingSpec) -> object:
         grading.interpreter,
         settings.cgroup_parent,
         settings.unenforced,
+        grading.slots,
         grading.options.of_stage(Stage.BUILD),
     )
 

@@ -1,6 +1,5 @@
 """The step `freeze`: copy the submission, so that what is graded is what was digested."""
 
-import os
 from pathlib import Path
 
 from searchgrade.errors import GradingError, Rejection
@@ -36,8 +35,7 @@ def _freeze_submission(job: Job) -> None:
             for entry in trees.walk(app)
             if entry.is_file
         ]
-        has_build = not task.build_is_optional or os.path.lexists(app / "build.sh")
-        require_valid(app, ("run.sh", "build.sh") if has_build else ("run.sh",), task.python_only)
+        require_valid(app, task.build_is_optional, task.python_only)
     except Rejection as fault:
         rejection = fault
     tables.write_rows(job.folder / _TABLE, tables.FILES, rows, as_header(rejection))

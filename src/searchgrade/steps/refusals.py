@@ -7,6 +7,7 @@ from searchgrade.data.request import UnknownLayout
 from searchgrade.errors import GradingError
 from searchgrade.extras import require_extras
 from searchgrade.results import history, published
+from searchgrade.sandbox.turns import slot_cpus
 from searchgrade.steps.spec import GradingSpec
 from searchgrade.store.private import private_folder, read_secret, secret_file
 
@@ -25,12 +26,15 @@ def require_named_things(gradings: Sequence[GradingSpec]) -> None:
         if file and not file.is_file():
             raise GradingError(f"`{name}` names {file}, which is not a file.")
     read_secret(settings.secret)
+    if len(settings.instances) > 1 and first.request.secret_digest is None:
+        raise GradingError("This dataset brings its own splits, so each `seed` would give the same instance.")
+    slot_cpus(first.slots)  # which refuses more slots than cores
     for path in (secret_file(settings.secret), private_folder()):
         for name in ("results", "cache"):
             if path.resolve().is_relative_to(getattr(settings, name).resolve()):
                 raise GradingError(f"{path} lies inside `{name}`, which others may be given. Move it out.")
     # Among several, a missing folder stops no other. One that was graded here before is no typo.
-    if len(gradings) == 1 and not first.submission.path.is_dir():
+    if len({one.submission for one in gradings}) == 1 and not first.submission.path.is_dir():
         earlier = published.read_details(first.place.folder)
         if not (earlier and history.is_of(earlier, first.place)):
             first.submission.require_folder()

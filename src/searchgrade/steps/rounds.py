@@ -10,6 +10,8 @@ from searchgrade.formats import tables
 from searchgrade.harness.build import TABLE as BUILDS
 from searchgrade.harness.build import reference_in
 from searchgrade.harness.call_log import RANKINGS, CallLog
+from searchgrade.harness.prepared_task import Contestant
+from searchgrade.harness.quick import was_cut_short
 from searchgrade.harness.retiming import time_rounds
 from searchgrade.sandbox.host import describe_host
 from searchgrade.settings.task import Stage
@@ -21,16 +23,20 @@ from searchgrade.store.digests import digest_of
 TABLE = "calls.parquet"
 
 
+def _conditions(grading: GradingSpec) -> object:
+    """Return what decides how each round is run."""
+    return grading.options.of_stage(Stage.RUN), grading.settings.quick
+
+
 def _scoring(grading: GradingSpec) -> str:
-    """Return a digest of what decides whether rounds may be left out, or a disturbance be forgiven."""
+    """Return a digest of what decides whether work may be left out, or a disturbance be forgiven."""
     return digest_of(grading.options.of_stage(Stage.SCORE), grading.options.rounds, grading.all_code)
 
 
 def _folder_prefix(job: Job) -> str:
     """Return how the rounds' folders start. A task may check more in a round that is the only one."""
-    options = job.grading.options
-    inputs, is_alone = job.identities_of_inputs(), options.rounds == 1
-    return f"round-{digest_of(inputs, options.of_stage(Stage.RUN), is_alone)[:16]}-"
+    inputs, is_alone = job.identities_of_inputs(), job.grading.options.rounds == 1
+    return f"round-{digest_of(inputs, _conditions(job.grading), is_alone)[:16]}-"
 
 
 def _earlier_rounds(job: Job, folders: list[Path]) -> list[CallLog]:
@@ -47,24 +53,30 @@ def _earlier_rounds(job: Job, folders: list[Path]) -> list[CallLog]:
     return logs
 
 
+def contestants(job: Job) -> tuple[Contestant, Contestant | None]:
+    """Return the candidate, and the baseline if the task has one."""
+    name = job.grading.task.baseline
+    reference = reference_in(job.inputs["baseline"], name) if name else None
+    return build.candidate_of(job, job.inputs["build"]), reference
+
+
 def _time_rounds(job: Job) -> None:
     grading, prepared, built = job.grading, job.prepared, tables.read_header(job.inputs["build"] / BUILDS)
     numbers, prefix, logs = range(1, grading.options.rounds + 1), _folder_prefix(job), list[CallLog]()
     folders = [job.folder.with_name(f"{prefix}{number}") for number in numbers]
     if not built["rejection"]:
-        candidate, name = build.candidate_of(job, job.inputs["build"]), grading.task.baseline
         if not build.is_as_built(job, job.inputs["build"]):
             raise GradingError("The frozen submission or its index changed after the build. Run it again.")
         earlier = _earlier_rounds(job, folders)
         for outdated in folders[len(earlier) :]:
             (outdated / TABLE).unlink(missing_ok=True)
-        reference = reference_in(job.inputs["baseline"], name) if name else None
-        run = grading.task.protocol.rounds(prepared, candidate, reference, earlier)
+        run = grading.task.protocol.rounds(prepared, *contestants(job), earlier)
         logs = time_rounds(prepared, numbers, run, lambda number: folders[number - 1], earlier)
         build.require_unchanged_data(job)
-        for log in logs[len(earlier) :]:
+        for log in (log for log in logs if log not in earlier):
             log.save(TABLE, tables.CALLS)
-    is_cut_short = logs and len(logs) < len(numbers) and not logs[-1].rejection
+    stopped_early = logs and len(logs) < len(numbers) and not logs[-1].rejection
+    is_cut_short = stopped_early or any(map(was_cut_short, logs))
     is_forgiven = any(log.header["disturbances"] for log in logs)
     header = {
         "rounds": [log.folder.name for log in logs],
@@ -100,7 +112,7 @@ STEP = Step(
     name="rounds",
     needs=(verify.STEP, freeze.STEP, build.STEP, baseline.STEP),
     files=(TABLE,),
-    key=lambda grading: (grading.options.of_stage(Stage.RUN), grading.options.rounds),
+    key=lambda grading: (_conditions(grading), grading.options.rounds),
     run=_time_rounds,
     doing="timing the rounds",
     holds=_holds,

@@ -19,9 +19,11 @@ from searchgrade.errors import Reason, Rejection
 from searchgrade.formats import tables
 from searchgrade.harness.build import TABLE as BUILDS
 from searchgrade.harness.call_log import CallLog
-from searchgrade.harness.metrics import by_round
+from searchgrade.harness.metrics import by_round, longest_seconds
 from searchgrade.harness.scoring import CANDIDATE, Measured
 from searchgrade.results import published
+from searchgrade.results.feedback import feedback_of
+from searchgrade.results.progress import progress_of
 from searchgrade.steps import baseline, build, freeze, judge, metrics, rounds, verify
 from searchgrade.steps.spec import GradingSpec
 from searchgrade.steps.step import Job, Step
@@ -40,7 +42,7 @@ def _key(grading: GradingSpec) -> object:
     return (
         dataclasses.asdict(grading.options),
         grading.all_code,
-        place.folder.name,
+        place.folder.parts[-2:],
         place.sources,
         place.sources_from_results,
     )
@@ -62,6 +64,8 @@ def _score(job: Job) -> None:
     for log in logs:
         shutil.copytree(log.folder / published.LOGS, folder / published.LOGS, dirs_exist_ok=True)
     details["failed_calls"] = _failed_calls(folder)
+    details["progress"] = progress_of(details)
+    (folder / published.FEEDBACK).write_text(f"{feedback_of(details)}\n", encoding="utf-8")
     (folder / OUTCOME).write_bytes(as_json(details))
 
 
@@ -104,12 +108,16 @@ def _details(job: Job, logs: Sequence[CallLog]) -> dict[str, Any]:
     calls = [call for log in timed for call in log.calls]
     table = tables.open_table(job.inputs["metrics"] / metrics.TABLE).read()
     means = table.filter(pc.is_null(table["query_id"])).to_pylist()
-    score = grading.task.score(Measured(by_round(calls), means, dataset.queries), options)
+    score, longest = (
+        grading.task.score(Measured(by_round(some), means, dataset.queries), options)
+        for some in (calls, [call | {"seconds": longest_seconds(call)} for call in calls])
+    )
+    loss = score.main_loss()
 
     integrity, dishonest = _integrity(job)
     failed_gates = [Rejection(gate.reason, gate.message) for gate in score.gates if not gate.passed]
     rejection = next(filter(None, [dishonest, *(log.rejection for log in logs), *failed_gates]), None)
-    unenforced = grading.settings.unenforced
+    settings, unenforced = grading.settings, grading.settings.unenforced
     reduced = {name: value for header in headers for name, value in header["reduced_by_host"].items()}
     cached = [header["corpus_cached_bytes"] for header in headers if "corpus_cached_bytes" in header]
     return {
@@ -119,15 +127,27 @@ def _details(job: Job, logs: Sequence[CallLog]) -> dict[str, Any]:
         "status": "unenforced" if unenforced else "rejected" if rejection else "scored",
         "reward": None if unenforced else 0.0 if rejection else score.reward,
         "reason": rejection and rejection.reason,
-        "message": rejection.message if rejection else "All gates hold.",
+        "message": rejection.message if rejection else loss.sentence if loss else "All gates hold.",
+        "failed_in": _failed_in(built, timed),
+        "loss": loss and dataclasses.asdict(loss),
+        "progress": None,
         "metrics": score.metrics | _costs(built.calls, calls),
+        "bounds": {
+            name: "at least" if longest.metrics[name] > value else "at most"
+            for name, value in score.metrics.items()
+            if longest.metrics[name] != value
+        },
         "gates": [
             {key: getattr(gate, key) for key in ("name", "value", "comparison", "bound", "margin", "passed")}
             for gate in score.gates
         ],
         "integrity": integrity,
         "dataset": {"name": place.folder.parent.name}
-        | {key: getattr(dataset, key) for key in ("origin", "split", "documents", "queries", "notes")},
+        | {key: getattr(dataset, key) for key in ("origin", "split", "documents", "queries", "notes")}
+        | {"has_hidden_queries": dataset.has_hidden_queries}
+        | ({"instance_of": grading.dataset_name, "seed": settings.seed} if settings.instances else {}),
+        "quick": settings.quick,
+        "slots": grading.slots,
         "rounds_timed": len(timed),
         **{
             key: [note for header in headers for note in header.get(key, ())]
@@ -146,8 +166,9 @@ def _details(job: Job, logs: Sequence[CallLog]) -> dict[str, Any]:
         "digests": {
             "secret": grading.request.secret_digest,
             "data": dataset.digest,
+            "public_data": dataset.public_digest,
             "submission": grading.submission_digest,
-            "settings": digest_of(dataclasses.asdict(options) | reduced),
+            "settings": digest_of(dataclasses.asdict(options) | reduced, grading.slots),
             "python": grading.interpreter.digest,
             "grader": digest_of(grading.all_code, grading.references_digest),
             "result": job.keys["score"],
@@ -155,6 +176,16 @@ def _details(job: Job, logs: Sequence[CallLog]) -> dict[str, Any]:
         "searchgrade": _version("searchgrade"),
         "finished": datetime.now(UTC).isoformat(timespec="seconds"),
     }
+
+
+def _failed_in(built: CallLog, timed: Sequence[CallLog]) -> str | None:
+    """Return `build` for a fault before any query was seen, and `run` for a later one or no valid answer."""
+    if built.rejection:
+        return "build"
+    has_answered = any(
+        call["role"] == CANDIDATE and not call["reason"] for log in timed for call in log.calls
+    )
+    return "run" if timed[-1].rejection or not has_answered else None
 
 
 def _costs(builds: list[dict[str, Any]], calls: list[dict[str, Any]]) -> dict[str, float]:
@@ -179,7 +210,7 @@ def _failed_calls(result: Path) -> list[dict[str, Any]]:
 STEP = Step(
     name="score",
     needs=(verify.STEP, freeze.STEP, build.STEP, baseline.STEP, rounds.STEP, metrics.STEP, judge.STEP),
-    files=(OUTCOME, *published.TABLES),
+    files=(OUTCOME, published.FEEDBACK, *published.TABLES),
     key=_key,
     run=_score,
 )

@@ -45,6 +45,14 @@ class GradingSpec:
     def options(self) -> TaskSettings:
         return self.request.options
 
+    @property
+    def slots(self) -> int:
+        return self.task.slots(self.request)
+
+    @property
+    def dataset_name(self) -> str:
+        return folder_name(absolute(self.settings.dataset).name)
+
     @cached_property
     def submission_digest(self) -> str:
         return self.submission.digest()
@@ -65,11 +73,9 @@ class GradingSpec:
             "dataset": str(self.request.folder or settings.dataset),
             "submission": str(submission.path.name if submission.is_bundled else submission.path),
         }
+        instance = f"{self.dataset_name}-{settings.seed}" if settings.instances else self.dataset_name
         return Place(
-            folder=settings.results
-            / self.request.task
-            / folder_name(absolute(settings.dataset).name)
-            / submission.name,
+            folder=settings.results / self.request.task / instance / submission.name,
             sources=sources,
             sources_from_results={
                 kind: os.path.relpath(path, settings.results) if os.path.isabs(path) else path
@@ -91,7 +97,7 @@ class GradingSpec:
 
 
 def gradings_for(name: str, config: Mapping[str, Any]) -> list[GradingSpec]:
-    """Return a grading for each submission that the settings name. Raises GradingError for bad settings."""
+    """Return a grading for each seed and submission in the settings. Raises GradingError for bad ones."""
     task = task_named(name)
     settings, options = load_settings(config, name)
     found = resolve({one: task.submissions / one for one in task.bundled}, settings.submission)
@@ -104,4 +110,8 @@ def gradings_for(name: str, config: Mapping[str, Any]) -> list[GradingSpec]:
     grader = digest_of(bundle.task_code(task.package, after_measuring=False), own_python.digest)
     request = Request(name, settings, options, bundle.data_code(task.package), grader)
     interpreter = describe(settings.python) if settings.python else own_python
-    return [GradingSpec(request, dataclasses.replace(one, **given), interpreter) for one in found]
+    return [
+        GradingSpec(instance, dataclasses.replace(one, **given), interpreter)
+        for instance in [request.with_settings(seed=seed) for seed in settings.instances] or [request]
+        for one in found
+    ]

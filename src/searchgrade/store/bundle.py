@@ -13,7 +13,7 @@ CONFIG = ROOT / "config" / "config.yaml"
 SUBMISSIONS = ROOT / "submissions"
 
 # A new file counts for every step unless it is named here.
-_NO_STEP_RUNS = ("bundle/", "commands/", "report/", "cli.py")
+_NO_STEP_RUNS = ("bundle/", "commands/", "handout/", "harbor/", "report/", "cli.py", "__main__.py")
 _AFTER_MEASURING = ("results/", "integrity/", "steps/judge.py", "steps/score.py", "steps/publish.py")
 
 

@@ -7,9 +7,7 @@ from pathlib import Path
 from searchgrade.errors import GradingError, Reason, Rejection
 from searchgrade.store import bundle, trees
 from searchgrade.store.digests import digest_of, file_digest
-
-MAX_BYTES = 32 << 30
-_SKIPPED = {".git", "__pycache__"}
+from searchgrade.submissions.rules import submission_entries
 
 
 @dataclass(frozen=True)
@@ -32,10 +30,7 @@ class Submission:
     def _entries(self) -> tuple[list[trees.Entry], dict[str, Path]]:
         """Return all that is frozen, and the files that take the place of links to our shared code."""
         self.require_folder()
-        try:
-            entries = trees.walk(self.path, MAX_BYTES, skip=_SKIPPED)
-        except trees.TooLarge as error:
-            raise Rejection(Reason.INVALID_SUBMISSION, f"The submission {error}.") from error
+        entries = submission_entries(self.path)
         if not self.is_bundled:
             return entries, {}
         folders = (bundle.ROOT / "src" / "searchgrade" / "portable", self.path.resolve().parent / "_shared")

@@ -1,4 +1,7 @@
-"""The rules on a submission's files. Links are read as text, and never followed on the host."""
+"""The rules on a submission's files. Links are read as text, and never followed on the host.
+
+A handout's check.sh runs a copy of this module, so it needs only the standard library.
+"""
 
 import os
 import re
@@ -8,6 +11,8 @@ from pathlib import Path, PurePath
 from searchgrade.errors import Reason, Rejection
 from searchgrade.store import trees
 
+MAX_BYTES = 32 << 30
+_SKIPPED = {".git", "__pycache__"}
 # What an absolute link may name: places that the sandbox has too.
 _SANDBOX_FOLDERS = ("/app", "/task", "/usr", "/bin", "/sbin", "/lib", "/lib64", "/opt/conda")
 _MAX_NAME_BYTES = 255
@@ -20,6 +25,27 @@ _CONTROL = re.compile(r"[\x00-\x08\x0e-\x1a\x1c-\x1f]")
 
 def _invalid(message: str) -> Rejection:
     return Rejection(Reason.INVALID_SUBMISSION, message)
+
+
+def submission_entries(folder: Path) -> list[trees.Entry]:
+    """Return all that is graded of a folder. Raises Rejection if that is too much."""
+    try:
+        return trees.walk(folder, MAX_BYTES, skip=_SKIPPED)
+    except trees.TooLarge as error:
+        raise _invalid(f"The submission {error}.") from error
+
+
+def index_entries(root: Path, max_bytes: int) -> list[trees.Entry]:
+    """Return an index's entries, and make them readable. Raises Rejection unless it keeps the rules."""
+    root.chmod(0o700)
+    try:
+        entries = trees.walk(root, max_bytes, unlock=True)
+    except trees.TooLarge as error:
+        raise Rejection(Reason.INDEX_TOO_LARGE, f"The index {error}.") from error
+    for entry in entries:
+        if entry.link is not None:
+            raise _invalid(f"The index holds the symbolic link {entry.path!r}.")
+    return entries
 
 
 def _check_link(path: str, link: str) -> None:
@@ -84,7 +110,7 @@ def require_source_only(folder: Path) -> None:
     plain_scripts(folder)
 
 
-def require_valid(app: Path, scripts: tuple[str, ...], python_only: bool) -> None:
+def require_valid(app: Path, build_is_optional: bool, python_only: bool) -> None:
     """Raise Rejection unless the frozen submission has its scripts and breaks no rule on files."""
     entries = {entry.path: entry for entry in trees.walk(app)}
     if sum(len(os.fsencode(entry.link or "")) for entry in entries.values()) > _MAX_LINK_BYTES:
@@ -94,7 +120,7 @@ def require_valid(app: Path, scripts: tuple[str, ...], python_only: bool) -> Non
             _check_link(entry.path, entry.link)
     if python_only:
         require_source_only(app)
-    for name in scripts:
+    for name in ["run.sh", "build.sh"] if "build.sh" in entries or not build_is_optional else ["run.sh"]:
         script = _final_entry(entries, name)
         if not (script and script.is_file):
             raise _invalid(f"The submission has no {name}.")

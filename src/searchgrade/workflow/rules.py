@@ -21,7 +21,7 @@ class Rules:
     """Snakemake calls the methods that return files or resources while it builds the graph."""
 
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
-        self.run = WorkflowRun(config, workflow)
+        self._workflow, self.run = workflow, WorkflowRun(config, workflow)
         self.results = self.run.spelled_results
         self.tasks = [task_named(name) for name in task_names()]
         self._dataset = str(self.results / "{task}" / "{dataset}")
@@ -47,9 +47,11 @@ class Rules:
 
     @property
     def beside_details(self) -> list[str]:
-        """Return the patterns of a result's tables and reward files."""
+        """Return the patterns of a result's reward files, feedback and tables."""
         rewards = () if self.run.settings.unenforced else published.REWARDS
-        return [f"{self.folder('publish')}/{name}" for name in (*rewards, *published.TABLES)]
+        return [
+            f"{self.folder('publish')}/{name}" for name in (*rewards, published.FEEDBACK, *published.TABLES)
+        ]
 
     def log(self, step: str) -> str:
         is_last = graph.STEPS[step] is publish.STEP
@@ -60,10 +62,13 @@ class Rules:
         )
 
     def _jobs(self, wildcards: Any, step: str) -> Jobs:
-        by_name = self.run.jobs(wildcards.task)
-        jobs = by_name.get(
-            wildcards.get("submission") or next(iter(by_name))
-        )  # any will do for a shared step
+        by_folder, dataset = (
+            self.run.jobs(wildcards.task),
+            self.run.results / wildcards.task / wildcards.dataset,
+        )
+        # Any submission will do for a shared step.
+        name = wildcards.get("submission") or next(iter(by_folder)).name
+        jobs = by_folder.get(dataset / name)
         if not (
             jobs and step in jobs and jobs[step].folder == absolute(self.folder(step).format(**wildcards))
         ):
@@ -91,6 +96,11 @@ class Rules:
 
     def gpus(self, wildcards: Any) -> int:
         return int(self._any_job(wildcards).grading.options.gpu_choice is not None)
+
+    def timed_threads(self, wildcards: Any) -> int:
+        """Return the cores of a timed job, so that as many run at once as this host has slots."""
+        slots = self._any_job(wildcards).grading.slots if self._workflow.local_exec else 1
+        return max(1, int(self._workflow.cores) // slots)
 
     def memory_mb(self, wildcards: Any) -> int:
         """Return what a scheduler is asked for. Its limit may have to stand in for ours."""
@@ -132,14 +142,14 @@ class Rules:
                 self.write_leaderboard()
 
     def calibrations(self, wildcards: Any) -> list[str]:
-        first = (
-            next(iter(self.run.jobs(task).values()))
-            for task in self.run.targets.rewarded_tasks or task_names()
-        )
-        return [self.run.spelled(jobs["publish"].folder.parent / published.CALIBRATION) for jobs in first]
+        tasks = self.run.targets.rewarded_tasks or task_names()
+        datasets = dict.fromkeys(folder.parent for task in tasks for folder in self.run.jobs(task))
+        return [self.run.spelled(dataset / published.CALIBRATION) for dataset in datasets]
 
     def _tuned(self, wildcards: Any) -> Job:
-        jobs = self.run.jobs(wildcards.task).get("tuned")
+        jobs = self.run.jobs(wildcards.task).get(
+            self.run.results / wildcards.task / wildcards.dataset / "tuned"
+        )
         if not (jobs and jobs["publish"].grading.submission.is_bundled):
             sys.exit("Error: calibrate grades the bundled `tuned`. Pass --config submission=tuned.")
         return jobs["publish"]
@@ -151,6 +161,4 @@ class Rules:
         self.run.begin()
         job = self._tuned(wildcards)
         with self.run.explaining():
-            workers.call(
-                "searchgrade.report.calibrate:calibrate", job.grading, job.inputs["data"], absolute(log[0])
-            )
+            workers.call("searchgrade.report.calibrate:calibrate", job.grading, absolute(log[0]))

@@ -44,7 +44,7 @@ class WorkflowRun:
         self.results = self.settings.results
         if {"{", "}"} & set(str(self.results)):
             sys.exit(f"Error: Snakemake cannot write beneath a path with braces: {self.results}")
-        self._jobs: dict[str, dict[str, Jobs]] = {}
+        self._jobs: dict[str, dict[Path, Jobs]] = {}
         self._wanted: list[Jobs] = []
         self._outdated: set[str] = set()
         self._beginning, self._has_begun, self._started_at = threading.Lock(), False, time.time()
@@ -71,8 +71,8 @@ class WorkflowRun:
         is_real = workflow.executor_plugin and not (workflow.dryrun or workflow.touch)
         return bool(is_real and workflow.is_main_process)
 
-    def jobs(self, task: str) -> dict[str, Jobs]:
-        """Return the jobs of each of the task's submissions, by name."""
+    def jobs(self, task: str) -> dict[Path, Jobs]:
+        """Return the jobs of each of the task's gradings, by its result's folder."""
         if task not in self._jobs:
             with self._failing_cleanly():
                 for name in [
@@ -89,10 +89,10 @@ class WorkflowRun:
         gradings = gradings_for(task, self._config)
         require_named_things(wanted := self.targets.wanted(gradings))
         self._jobs[task] = {
-            one.submission.name: {job.step.name: job for job in graph.jobs_of(one)} for one in gradings
+            one.place.folder: {job.step.name: job for job in graph.jobs_of(one)} for one in gradings
         }
         self.print_outcome_at_exit()
-        for jobs in (self._jobs[task][one.submission.name] for one in wanted):
+        for jobs in (self._jobs[task][one.place.folder] for one in wanted):
             self._wanted.append(jobs)
             if self._workflow.is_main_process and not publish.current_folder(jobs["publish"]):
                 # Snakemake deletes a job's old outputs, so `score` must go first and move an old result away.

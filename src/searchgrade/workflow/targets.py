@@ -46,7 +46,9 @@ class Targets:
             raise GradingError(f"{misplaced[0]} is no target. Put --config before the settings.")
         task, folders = gradings[0].task.name, [grading.place.folder for grading in gradings]
         named = {self.settings.results.joinpath(*parts[:3]) for parts in self._files if parts[0] == task}
-        shared = {folders[0].parent / name for name in (published.STEPS, published.CALIBRATION)}
+        shared = {
+            folder.parent / name for folder in folders for name in (published.STEPS, published.CALIBRATION)
+        }
         if foreign := named - shared - {*folders}:
             raise GradingError(
                 f"These settings give results such as {folders[0]}, and not {foreign.pop()}. "

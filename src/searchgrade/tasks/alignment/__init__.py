@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from searchgrade.data.request import Origin, Request
+from searchgrade.harness.briefing import Briefing
 from searchgrade.harness.prepared_task import DATA
 from searchgrade.harness.task import Task
 from searchgrade.store import bundle
@@ -47,5 +48,13 @@ TASK = Task[AlignmentSettings](
     bundled_models={"teacher": "teacher"},
     extras=_extras,
     score_resamples=score.score_resamples,
+    briefing=Briefing(
+        advice={
+            "quality": "Train on the corpus and the public queries, or add lexical features.",
+            "speed": "Imports and loading the model count. Convert the backbone in the build to a form that "
+            "starts faster.",
+        },
+        must_repeat=True,
+    ),
     rule_names={"baseline": "fit_ridge_baseline", "rounds": "time_against_teacher"},
 )

@@ -35,7 +35,8 @@ class _AgainstTheTeacher(BatchProtocol[AlignmentSettings]):
         cold = [*candidate.folders, *weights]
 
         def run_candidate(number: int, log: CallLog) -> None:
-            log.header["output"] = hashlib.sha256(self.call(prepared, candidate, log, number)).hexdigest()
+            output = self.call(prepared, candidate, log, number) or b""
+            log.header["output"] = hashlib.sha256(output).hexdigest()
             outputs.add(log.header["output"])
             if len(outputs) > 1:
                 fault = Rejection(Reason.NONDETERMINISTIC, "The outputs of two fresh runs differ.")
@@ -67,9 +68,7 @@ def regenerate_ridge(prepared: PreparedTask[AlignmentSettings], folder: Path) ->
     """Fit the baseline anew. On the official data it answers the public split, whose A0 is published."""
     if prepared.request.origin is not Origin.OFFICIAL:
         return PROTOCOL.regenerate_baseline(prepared, folder)
-    request = dataclasses.replace(
-        prepared.request, settings=dataclasses.replace(prepared.request.settings, hidden=None)
-    )
+    request = prepared.request.with_settings(split="public")
     public = dataclasses.replace(prepared, request=request, dataset=verify(request, prepared.task.data))
     found = PROTOCOL.regenerate_baseline(public, folder)
     agrees = abs(found["accuracy"] - PUBLISHED_PUBLIC_ACCURACY) < 1e-9

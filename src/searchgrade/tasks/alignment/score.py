@@ -7,6 +7,7 @@ from searchgrade.harness.scoring import (
     CANDIDATE,
     Figures,
     Gate,
+    Loss,
     Measured,
     Resamples,
     Score,
@@ -23,9 +24,18 @@ def _credit(accuracy: Figures, baseline_accuracy: Figures) -> Figures:
 def reward(
     accuracy: float, baseline_accuracy: float, runtime_ratio: float, options: AlignmentSettings
 ) -> Score:
-    gates = [Gate("runtime_ratio", runtime_ratio, "<=", options.max_runtime_ratio, Reason.RUNTIME_GATE)]
-    credit = _credit(accuracy, baseline_accuracy)
-    return Score(gated(credit, gates), {"accuracy": accuracy, "runtime_ratio": runtime_ratio}, gates)
+    label = "Its share of the teacher's time"
+    gate = Gate(
+        "runtime_ratio", runtime_ratio, "<=", options.max_runtime_ratio, Reason.RUNTIME_GATE, label=label
+    )
+    credit, loss = _credit(accuracy, baseline_accuracy), None
+    if not credit:
+        loss = Loss.of(
+            "quality", "Accuracy@1", accuracy, baseline_accuracy, "credit starts above the baseline's"
+        )
+    elif credit < 1 and gate.passed:
+        loss = Loss.of("quality", "Accuracy@1", accuracy, 1, "full credit needs")
+    return Score(gated(credit, [gate]), {"accuracy": accuracy, "runtime_ratio": runtime_ratio}, [gate], loss)
 
 
 def score(measured: Measured, options: AlignmentSettings) -> Score:

@@ -20,3 +20,7 @@ class AlignmentSettings(BatchSettings):
     teacher: Annotated[Model, Stage.DATA]
     gpu: Annotated[GpuChoice | None, Stage.DATA]
     max_runtime_ratio: Annotated[float, Field(gt=0), Stage.SCORE]
+
+    @property
+    def enough_speedup(self) -> float:
+        return 1 / self.max_runtime_ratio

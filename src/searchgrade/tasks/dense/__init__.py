@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from searchgrade.data.request import Origin
+from searchgrade.harness.briefing import Briefing
 from searchgrade.harness.prepared_task import DATA
 from searchgrade.harness.task import Task
 from searchgrade.store import bundle
@@ -31,5 +32,15 @@ TASK = Task[DenseSettings](
     extras=lambda request: ["encoders"] if request.origin is Origin.BEIR else [],
     score_resamples=score.score_resamples,
     time_marks={"P95 of full credit": "full_credit_p95_seconds"},
+    briefing=Briefing(
+        start="exact",
+        advice={
+            "quality": "A call that fails counts as a miss. Search more candidates, and order the best by "
+            "their exact vectors.",
+            "speed": "Keep a service running between calls, with a client that starts no Python, and read "
+            "fewer rows from the disk.",
+        },
+        least_quality=lambda options: {"accuracy": options.min_accuracy},
+    ),
     rule_names={"rounds": "restart_and_query"},
 )

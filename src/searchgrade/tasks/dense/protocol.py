@@ -10,7 +10,8 @@ import orjson
 from searchgrade.harness import quality
 from searchgrade.harness.output import Contract, Ties
 from searchgrade.harness.prepared_task import PreparedTask
-from searchgrade.harness.service import Query, ServiceProtocol
+from searchgrade.harness.protocol import Query
+from searchgrade.harness.service import ServiceProtocol
 from searchgrade.store.digests import digest_of
 from searchgrade.tasks.dense.data.layout import exact_top
 from searchgrade.tasks.dense.settings import DenseSettings

@@ -10,6 +10,7 @@ from searchgrade.harness.scoring import (
     CANDIDATE,
     Figures,
     Gate,
+    Loss,
     Measured,
     Resamples,
     Score,
@@ -37,12 +38,20 @@ def _credit(accuracy: Figures, p95_seconds: Figures, options: DenseSettings) -> 
 
 
 def reward(accuracy: float, p95_seconds: float, options: DenseSettings, detail: str = "") -> Score:
-    gates = [Gate("accuracy", accuracy, ">=", options.min_accuracy, detail=detail)]
-    credit = _credit(accuracy, p95_seconds, options)
-    return Score(gated(credit, gates), {"accuracy": accuracy, "p95_seconds": p95_seconds}, gates)
+    gate = Gate("accuracy", accuracy, ">=", options.min_accuracy, detail=detail, label="Accuracy@3")
+    credit, metrics = (
+        _credit(accuracy, p95_seconds, options),
+        {"accuracy": accuracy, "p95_seconds": p95_seconds},
+    )
+    milliseconds = 1000 * p95_seconds, 1000 * options.full_credit_p95_seconds
+    losses = [Loss.of("quality", gate.label, accuracy, 1, "full credit needs")] if accuracy < 1 else []
+    if p95_seconds > options.full_credit_p95_seconds:
+        losses.append(Loss.of("speed", "The P95", *milliseconds, "full credit needs at most", " ms"))
+    loss = min(losses, key=lambda one: one.closeness, default=None) if gate.passed else None
+    return Score(gated(credit, [gate]), metrics, [gate], loss)
 
 
-def _losses(calls: Sequence[Mapping[str, Any]], accuracy: float) -> str:
+def _lost_queries(calls: Sequence[Mapping[str, Any]], accuracy: float) -> str:
     causes = Counter(f"{call['reason']}: {call['message']}" for call in calls if call["reason"])
     if missed := round(len(calls) * (1 - accuracy)) - causes.total():
         causes["no relevant document in the top 3."] = missed
@@ -65,7 +74,7 @@ def score(measured: Measured, options: DenseSettings) -> Score:
         return Score()
     chosen = median_round(scores)
     calls, accuracy = measured.calls[chosen], accuracies[chosen]
-    result = reward(accuracy, scores[chosen].metrics["p95_seconds"], options, _losses(calls, accuracy))
+    result = reward(accuracy, scores[chosen].metrics["p95_seconds"], options, _lost_queries(calls, accuracy))
     result.metrics.update(cold_start_seconds=calls[0]["seconds"], scored_round=chosen)
     return result
 

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from searchgrade.harness.briefing import Briefing
 from searchgrade.harness.prepared_task import DATA
 from searchgrade.harness.task import Task
 from searchgrade.store import bundle
@@ -30,5 +31,16 @@ TASK = Task[SparseSettings](
     references=("starter",),
     overlap_with="starter",
     score_resamples=score.score_resamples,
+    briefing=Briefing(
+        advice={
+            "quality": "Prune less, and score the best candidates with all of the query's terms.",
+            "speed": "Read fewer postings of common terms, map the index in place of loading it, and keep "
+            "loops out of Python.",
+        },
+        least_quality=lambda options: {
+            "ndcg_at_10": options.min_ndcg_at_10,
+            "recall_at_100": options.min_recall_at_100,
+        },
+    ),
     rule_names={"baseline": "build_starter", "rounds": "time_against_starter"},
 )

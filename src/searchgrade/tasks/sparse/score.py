@@ -7,6 +7,7 @@ from searchgrade.harness.scoring import (
     CANDIDATE,
     Figures,
     Gate,
+    Loss,
     Measured,
     Resamples,
     Score,
@@ -19,10 +20,10 @@ from searchgrade.tasks.sparse.settings import SparseSettings
 def quality_gates(ndcg: dict[int, float], recall: dict[int, float], options: SparseSettings) -> list[Gate]:
     """Return the two gates, each with the value of its worst round."""
     gates = []
-    for name, values in (("ndcg_at_10", ndcg), ("recall_at_100", recall)):
+    for name, label, values in (("ndcg_at_10", "NDCG@10", ndcg), ("recall_at_100", "Recall@100", recall)):
         worst = min(values, key=values.__getitem__)
         bound = getattr(options, f"min_{name}")
-        gates.append(Gate(name, values[worst], ">=", bound, detail=f"That is in round {worst}."))
+        gates.append(Gate(name, values[worst], ">=", bound, detail=f"That is in round {worst}.", label=label))
     return gates
 
 
@@ -33,7 +34,13 @@ def _credit(speedup: Figures, options: SparseSettings) -> Figures:
 
 def reward(speedup: float, gates: list[Gate], options: SparseSettings) -> Score:
     metrics = {"speedup": speedup} | {gate.name: gate.value for gate in gates}
-    return Score(gated(_credit(speedup, options), gates), metrics, gates)
+    credit, loss = _credit(speedup, options), None
+    if credit < 1 and all(gate.passed for gate in gates):
+        bound = options.full_credit_speedup if credit else options.zero_credit_speedup
+        loss = Loss.of(
+            "speed", "The speedup", speedup, bound, "full credit needs" if credit else "credit starts above"
+        )
+    return Score(gated(credit, gates), metrics, gates, loss)
 
 
 def score(measured: Measured, options: SparseSettings) -> Score:

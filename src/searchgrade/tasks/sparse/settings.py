@@ -27,3 +27,7 @@ class SparseSettings(BatchSettings):
     def __post_init__(self) -> None:
         if self.full_credit_speedup <= self.zero_credit_speedup:
             raise ValueError("`full_credit_speedup` must be above `zero_credit_speedup`")
+
+    @property
+    def enough_speedup(self) -> float:
+        return self.full_credit_speedup

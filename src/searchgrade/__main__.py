@@ -1,0 +1,5 @@
+"""`python -m searchgrade` is the `searchgrade` command."""
+
+from searchgrade.cli import main
+
+main()
