@@ -6,6 +6,8 @@ import pytest
 
 from searchgrade.errors import GradingError
 from searchgrade.formats import tables
+from searchgrade.harness.batch import BatchProtocol
+from searchgrade.sandbox import pagecache
 
 POOL = "import concurrent.futures as f; f.ProcessPoolExecutor(2).submit(int).result()"
 
@@ -107,3 +109,21 @@ def test_a_starter_that_fails_its_own_gate_is_no_measurement(grader):
     with pytest.raises(GradingError, match="starter fails its own gate"):
         grade(grader, {"min_ndcg_at_10": 1})
     assert not (grader.last.folder / "reward.json").exists()
+
+
+def test_an_index_that_the_host_dropped_is_loaded_again_before_the_next_round(grader, monkeypatch):
+    call, cached = BatchProtocol.call, []
+
+    def dropping(self, prepared, contestant, log, number):
+        files = [*contestant.index.glob("weights")]
+        cached.extend(map(pagecache.cached_bytes, files))
+        output = call(self, prepared, contestant, log, number)
+        for file in files:
+            pagecache.drop(file)
+        return output
+
+    monkeypatch.setattr(BatchProtocol, "call", dropping)
+    grader.grade(
+        "sparse", grader.submission(build="head -c 4096000 /dev/urandom >$DIR/weights"), {"rounds": 3}
+    )
+    assert cached == [4096000] * 3

@@ -36,10 +36,14 @@ LEFTOVER_GRACE_SECONDS = 0.25
 
 
 def read_into_page_cache(paths: Iterable[Path]) -> None:
-    """Load files and folders, so that an index built long ago is no slower than one built just now."""
+    """Load what is missing of files and folders, so that every round starts alike.
+
+    A host may drop pages at any time. A candidate that loaded them again would lose them after each round.
+    """
     for path in paths:
         for file in trees.files_in(path) if path.is_dir() else [path]:
-            pagecache.load(file)
+            if pagecache.cached_bytes(file) != file.stat().st_size:
+                pagecache.load(file)
 
 
 @dataclass(frozen=True)
@@ -95,11 +99,9 @@ class BatchProtocol(Protocol[B]):
         earlier: Sequence[CallLog],
     ) -> RunRound:
         assert baseline, "a task without a baseline must override `rounds`"
-        cold = [*candidate.folders, *baseline.folders]
 
         def run(number: int, log: CallLog) -> None:
-            read_into_page_cache(cold)
-            cold.clear()
+            read_into_page_cache([*candidate.folders, *baseline.folders])
             for contestant in self.in_turn(prepared, candidate, baseline, number):
                 self.call(prepared, contestant, log, number)
 

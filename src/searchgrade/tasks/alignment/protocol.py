@@ -32,7 +32,6 @@ class _AgainstTheTeacher(BatchProtocol[AlignmentSettings]):
         assert baseline
         outputs = {log.header["output"] for log in earlier if "output" in log.header}
         weights = [Path(path) for files in prepared.dataset.models.values() for path in files.values()]
-        cold = [*candidate.folders, *weights]
 
         def run_candidate(number: int, log: CallLog) -> None:
             output = self.call(prepared, candidate, log, number) or b""
@@ -44,8 +43,7 @@ class _AgainstTheTeacher(BatchProtocol[AlignmentSettings]):
                 raise fault
 
         def run(number: int, log: CallLog) -> None:
-            read_into_page_cache(cold)
-            cold.clear()
+            read_into_page_cache([*candidate.folders, *weights])
             teacher = Contestant("teacher", log.folder / "teacher", bundled_name="teacher")
             prepared.task.submission("teacher").copy_to(teacher.app)
             for contestant in self.in_turn(prepared, candidate, teacher, number):
