@@ -72,7 +72,13 @@ def real_text(bench: Workbench) -> None:
         ("sparse", ("ndcg_at_10", "recall_at_100", "overlap_at_10", "speedup")),
     ):
         graded = {
-            folder.name: bench.grade(task, "tuned", folder, queries=1000, rounds=3)
+            folder.name: bench.grade(
+                task,
+                "tuned",
+                folder,
+                rounds=3,
+                **({"queries": 1000, "given_vectors": "ignore"} if task == "dense" else {}),
+            )
             for folder in bench.collections
         }
         rows = [

@@ -9,6 +9,7 @@ import pytest
 import tiny_models
 from harness import write_beir, write_lines
 
+from searchgrade.data.models import LocalModel
 from searchgrade.errors import GradingError, Rejection
 from searchgrade.formats import tables
 from searchgrade.harness.call_log import CallLog
@@ -24,12 +25,10 @@ def beir(tmp_path_factory):
 
 
 @pytest.fixture
-def own(beir, tmp_path):
+def own(beir, tmp_path, models):
     """A copy to change, with frozen vectors of its own."""
     folder = shutil.copytree(beir, tmp_path / "own")
-    np.save(
-        folder / "doc.npy", np.random.default_rng(0).normal(size=(40, tiny_models.DIMENSION)).astype("f2")
-    )
+    np.save(folder / "doc.npy", tiny_models.vectors_of(folder, models["teacher"]).astype("f2"))
     return folder
 
 
@@ -54,8 +53,8 @@ def test_a_better_faster_submission_is_scored_without_a_build(grader, beir, mode
     assert [call["role"] for call in calls] == ["candidate", "candidate", "ridge", "teacher"]
 
 
-def test_ridge_as_the_candidate_has_exactly_the_baselines_accuracy(grader, beir, models):
-    details = grader.grade("alignment", "ridge", models | {"max_runtime_ratio": 0.001}, dataset=beir)
+def test_ridge_as_the_candidate_has_exactly_the_baselines_accuracy(grader, own, models):
+    details = grader.grade("alignment", "ridge", models | {"max_seconds": 0.001}, dataset=own)
     assert details["reason"] == "runtime_gate"
     assert details["metrics"]["accuracy"] == details["metrics"]["baseline_accuracy"]
     rankings = tables.read_rows(grader.last.folder / "rankings.parquet")
@@ -106,7 +105,7 @@ def test_a_copy_of_the_query_under_another_id_and_case_is_excluded(grader, own, 
     (own / "corpus.jsonl").write_text(
         (own / "corpus.jsonl").read_text() + "".join(json.dumps(c) + "\n" for c in copies)
     )
-    np.save(own / "doc.npy", np.ones((80, tiny_models.DIMENSION), "f4"))
+    np.save(own / "doc.npy", tiny_models.vectors_of(own, models["teacher"]))
     prepared = grader.verify("alignment", models, dataset=own)
     documents = tables.read_rows(Path(prepared.dataset.folder, "documents.parquet"))
     users_ids = {row["doc_id"]: row["users_id"] for row in documents}
@@ -132,10 +131,10 @@ def test_a_query_with_the_id_of_its_answer_stays_answerable(grader, own, models)
 @pytest.mark.parametrize(
     ("vectors", "cause"),
     [
-        (np.ones((39, 32), "f4"), "39 rows, but the corpus has 40"),
+        (np.ones((39, 32), "f4"), "39 rows, but there are 40"),
         (np.where(np.arange(40)[:, None] == 17, np.nan, np.ones((40, 32), "f2")), "row 17 .* NaN"),
-        (np.ones((40, 31), "f4"), "31 dimensions, but the teacher"),
-        (np.ones(40, "f4"), "must hold rows of floats"),
+        (np.ones((40, 31), "f4"), "31 dimensions, and the model gives 32"),
+        (np.ones(40, "f4"), "must hold a row of numbers"),
     ],
 )
 def test_bad_vectors_get_a_clear_error(grader, own, models, vectors, cause):
@@ -186,8 +185,9 @@ def two_gpus(tmp_path, monkeypatch):
     ("choice", "file"),
     [({"device": 1}, "nvidia0"), ({"device": "GPU-a"}, "nvidia1"), ({"count": 1}, "nvidia1")],
 )
-def test_only_the_chosen_gpu_enters_the_sandbox(grader, own, models, two_gpus, choice, file):
-    prepared = grader.verify("alignment", models | {"gpu": choice}, dataset=own)
+def test_only_the_chosen_gpu_enters_the_sandbox(grader, own, models, two_gpus, choice, file, monkeypatch):
+    monkeypatch.setattr(LocalModel, "resolved", LocalModel.asked)  # which would load it on the GPU
+    prepared = grader.verify("alignment", models | {"gpu": choice, "max_seconds": 9}, dataset=own)
     spec = spec_of(prepared, Contestant("candidate", own), building=False)
     devices = {
         word for word in bubblewrap.command(spec, grader.folder, 1 << 30) if word.startswith("/dev/nvidia")
@@ -214,7 +214,7 @@ def test_on_official_data_calibration_compares_the_public_a0_with_the_published_
     (lock := grader.folder / "lock").write_text(
         f"format_version = 1\n[[source]]\n{source}\n[source.files]\n{pins}"
     )
-    qwen = {role: tiny_models.qwen3(grader.folder / role) for role in models}
+    qwen = {role: {"model": tiny_models.qwen3(grader.folder / role), "pooling": "last"} for role in models}
     prepared = grader.verify("alignment", qwen | {"gpu": None}, dataset="official", assets_lock=lock)
     logs, begin = [], CallLog.begin
     monkeypatch.setattr(CallLog, "begin", lambda folder: logs.append(begin(folder)) or logs[-1])

@@ -133,7 +133,9 @@ def test_the_command_prints_one_object_or_a_summary_and_fails_without_a_measurem
     run = searchgrade(*words, "--json", cwd=grader.folder)
     folder = grader.folder / "1.10/dense/demo/app"
     assert (
-        json.loads(run.stdout) == grader.details(folder) | {"folder": str(folder)} and "timing" in run.stderr
+        json.loads(run.stdout)
+        == grader.details(folder) | {"folder": str(folder), "feedback": "The reward is 1."}
+        and "timing" in run.stderr
     )
     assert "dense / demo / app: reward 1.0000" in searchgrade(*words, cwd=grader.folder).stdout
     failed = searchgrade(*words, "cgroup_parent=/nowhere", "--json", cwd=grader.folder)

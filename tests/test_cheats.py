@@ -135,7 +135,7 @@ def test_published_tables_and_trec_runs_keep_the_users_ids(grader):
 def test_an_import_is_shuffled_with_its_vectors_and_is_not_encoded_again(grader, models):
     folder = write_beir(grader.folder / "data")
     np.save(folder / "doc.npy", np.arange(40, dtype="f4")[:, None] * np.ones(tiny_models.DIMENSION, "f4"))
-    files = grader.verify("alignment", models, dataset=folder).dataset.files
+    files = grader.verify("alignment", models | {"max_seconds": 9}, dataset=folder).dataset.files
     rows = [
         int(json.loads(line)["text"].rpartition("w")[2])
         for line in Path(files["corpus.jsonl"]).read_text().splitlines()

@@ -3,7 +3,6 @@
 import ast
 import json
 import re
-import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -65,6 +64,16 @@ def test_a_handout_works_as_it_is_agrees_with_the_grader_and_holds_nothing_hidde
     )
     assert f"{prepared.dataset.queries} hidden queries" in statement and not re.search("{{|{%", statement)
 
+    if (
+        task == "alignment"
+    ):  # whose start is the baseline, which takes half a minute to import torch five times
+        assert (
+            grader.grading(task, folder / "app").spec.submission_digest
+            == task_named(task).submission("ridge").digest()
+        )
+        grader.submission(
+            "moved elsewhere/app", run='[ -f "$BACKBONE_DIR/config.json" ] && [ -d "$INDEX_DIR" ] || exit'
+        )
     checked, name = check(folder), task_named(task).headline[0]
     assert checked.returncode == 0 and "time: " in checked.stdout, checked.stdout + checked.stderr
     assert (
@@ -138,14 +147,14 @@ def test_the_checks_code_is_the_graders_own_and_a_change_to_the_handout_changes_
 def test_a_folder_in_use_is_refused_and_a_failure_leaves_nothing(grader):
     (grader.submission("mine") / "notes").write_text("keep")
     assert "is not empty" in searchgrade("task", "sparse", grader.folder / "mine").stderr
-    shutil.rmtree(write_beir(grader.folder / "words") / "qrels")
+    (write_beir(grader.folder / "words") / "corpus.jsonl").unlink()
     run = searchgrade(
         "task",
         "sparse",
         grader.folder / "out/new",
         *grader.config_words("sparse", "tuned", dataset=grader.folder / "words"),
     )
-    assert "has no qrels" in run.stderr and not [*(grader.folder / "out").iterdir()]
+    assert "has no corpus" in run.stderr and not [*(grader.folder / "out").iterdir()]
 
 
 def test_each_seed_gets_a_handout(grader):

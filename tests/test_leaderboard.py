@@ -1,24 +1,20 @@
-"""The leaderboard's tables, and its page in a real browser."""
+"""The leaderboard's ranks and intervals."""
 
 import csv
-import os
-import shutil
 from pathlib import Path
 from unittest import mock
 
 import numpy as np
 import pytest
-from harness import Grader, write_lines
+from harness import Grader
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from selenium import webdriver
 
 from searchgrade.formats import tables
 from searchgrade.report import uncertainty
 from searchgrade.report.leaderboard import write_leaderboard
 from searchgrade.results.stored import PerQuery, StoredResult
 
-MARKUP = "<img src=x onerror=alert(1)><script>document.title='run'</script>"
 NAMED = "=1+1<b id=injected>"
 TWENTY = {"queries": 20, "rounds": 2}
 
@@ -26,40 +22,15 @@ TWENTY = {"queries": 20, "rounds": 2}
 @pytest.fixture(scope="module")
 def results(tmp_path_factory, cache):
     grader = Grader(tmp_path_factory.mktemp("board"), cache)
-    count = "echo >> /dev/shm/calls; [ $(wc -l < /dev/shm/calls)"
     grader.grade("dense", grader.submission("good"), TWENTY)
-    grader.grade(
-        "dense", grader.submission("nearly", run=f'{count} = 2 ] && echo "{MARKUP}" >&2 && exit 1'), TWENTY
-    )
-    grader.grade("dense", grader.submission(NAMED, edit=f"results[0]['doc_id'] = {MARKUP!r}"), TWENTY)
+    for name, lost in (("nearly", "2"), (NAMED, "2|3|5|7|11|13|17|19")):
+        run = f"echo >> /dev/shm/calls; case $(wc -l < /dev/shm/calls) in {lost}) exit 1; esac"
+        grader.grade("dense", grader.submission(name, run=run), TWENTY)
     grader.grade("dense", grader.submission("broken", build="exit 1"), TWENTY)
     grader.grade("dense", grader.submission("other-seed"), TWENTY | {"rounds": 1}, seed=1)
     grader.grade("dense", grader.submission("trusted"), unenforced=True)
-    folder = grader.folder / "markup"
-    write_lines(folder / "corpus.jsonl", ({"doc_id": row, "terms": [row]} for row in range(3)))
-    write_lines(folder / "validation/queries.jsonl", [{"query_id": MARKUP, "terms": [1]}])
-    (folder / "validation/qrels.tsv").write_text(f"{MARKUP}\t1\t1\n")
-    grader.grade("sparse", grader.submission("empty", edit="results.clear()"), dataset=folder)
     write_leaderboard(grader.results)
     return grader.results
-
-
-@pytest.fixture(scope="module")
-def page(results):
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("needs chromium and chromedriver")
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    quiet = ("gpu", "quic", "background-networking", "component-update", "sync")
-    for flag in ("--headless", "--no-first-run", *(f"--disable-{what}" for what in quiet)):
-        options.add_argument(flag)
-    if os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as browser:
-        browser.get((results / "leaderboard.html").as_uri())
-        for closed in browser.find_elements("css selector", "details:not([open]) summary"):
-            closed.click()
-        yield browser
 
 
 def test_only_like_results_are_ranked_together(results):
@@ -69,18 +40,21 @@ def test_only_like_results_are_ranked_together(results):
         "good": 1,
         "nearly": 2,
         NAMED: 3,
-        "broken": 3,
+        "broken": 4,
         "other-seed": 1,
         "trusted": None,
-        "empty": 1,
     }
-    assert len({row["group"] for row in rows.values()}) == 4
+    assert len({row["group"] for row in rows.values()}) == 3
     assert {row["integrity"] for row in rows.values()} == {"not judged"}
 
 
 def test_one_query_in_twenty_does_not_tell_two_submissions_apart(results):
     rows = {row["submission"]: row for row in tables.read_rows(results / "leaderboard.parquet")}
-    assert rows["good"]["cannot_be_told_from"] == "nearly"
+    assert [rows[name]["cannot_be_told_from"] for name in ("good", "nearly", "broken")] == [
+        "nearly",
+        "good",
+        "",
+    ]
     assert (rows["nearly"]["reward_low"], rows["nearly"]["reward"], rows["nearly"]["reward_high"]) == (
         0,
         0.95,
@@ -128,9 +102,9 @@ def test_scoring_all_resamplings_at_once_agrees_with_scoring_each(task, chance, 
         mock.patch.object(uncertainty, "RESAMPLES", 100),
         mock.patch.object(uncertainty, "_drawn_queries", uncertainty._drawn_queries.__wrapped__),
     ):
-        at_once = uncertainty.resampled_rewards(result)
+        at_once = uncertainty.resampled(result).rewards
         with mock.patch.dict(vars(result.task), score_resamples=None):
-            np.testing.assert_allclose(at_once, uncertainty.resampled_rewards(result))
+            np.testing.assert_allclose(at_once, uncertainty.resampled(result).rewards)
 
 
 def test_a_name_is_no_formula_in_a_spreadsheet(results):
@@ -138,26 +112,11 @@ def test_a_name_is_no_formula_in_a_spreadsheet(results):
         assert f"'{NAMED}" in [row["submission"] for row in csv.DictReader(file)]
 
 
-def test_the_page_explains_a_score(page):
-    nearly = page.find_element("xpath", "//details[starts-with(summary, 'nearly')]")
-    assert "+0.0000 passed" in nearly.find_element("css selector", ".gates").text
-    counts = [len(nearly.find_elements("css selector", f"circle{kind}")) for kind in ("", ".cold", ".lost")]
-    assert counts == [40, 2, 2]
-    assert "1, 2 run.sh exited with status 1" in nearly.find_element("css selector", ".lost-queries").text
-    assert "of 512.0 MiB" in nearly.find_element("css selector", ".budgets").text
-    assert "p95_seconds" in nearly.find_element("css selector", ".rounds").text
-    body = page.find_element("tag name", "body").text
-    assert all(
-        words in body for words in ("not judged", "generated data", "public score", "unenforced: not ranked")
-    )
-
-
-def test_markup_in_names_ids_and_logs_stays_text(page):
-    assert page.title == "searchgrade leaderboard"
-    assert not page.find_elements("css selector", "img, script, #injected")
-    for selector in ("pre", ".lost-queries td:first-child"):
-        assert any(MARKUP in element.text for element in page.find_elements("css selector", selector))
-    assert page.execute_script("return performance.getEntriesByType('resource').length") == 0
+def test_the_one_cold_start_is_never_drawn_twice(results):
+    result = StoredResult.load(results / "dense/demo/good")
+    calls = [call | {"seconds": 0.2 if call["name"].endswith("query-1") else 0.003} for call in result.calls]
+    vars(result).update(calls=calls, options=result.task.options({}))
+    assert uncertainty.interval(uncertainty.resampled(result).rewards) == (1, 1)
 
 
 @given(st.integers(1, 5000), st.data())

@@ -220,7 +220,9 @@ def test_a_split_is_hidden_only_if_it_is_not_also_public(grader):
 
 def test_beir_is_imported_for_sparse_with_disjoint_splits(grader):
     details = grader.grade("sparse", "tuned", dataset=write_beir(grader.folder / "words"))
-    assert details["status"] == "scored" and "Kept 18 of" in details["dataset"]["notes"][0]
+    assert (
+        details["status"] == "scored" and "6 are public and 12 are hidden" in details["dataset"]["notes"][0]
+    )
     assert (details["dataset"]["split"], details["dataset"]["queries"]) == ("hidden", 12)
 
 

@@ -227,7 +227,14 @@ def test_a_result_appears_whole_or_not_at_all(grader, monkeypatch):
         monkeypatch.setattr(os, name, looking(getattr(os, name)))
     for seed in (0, 1):
         grader.grade("dense", grader.submission(), seed=seed)
-    whole = {published.DETAILS, *published.REWARDS, *published.TABLES, published.LOGS, published.STEPS}
+    whole = {
+        published.DETAILS,
+        *published.REWARDS,
+        *published.TABLES,
+        published.FEEDBACK,
+        published.LOGS,
+        published.STEPS,
+    }
     assert {frozenset(look) for look in looks} == {frozenset(), frozenset(whole)}
 
 

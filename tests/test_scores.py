@@ -25,7 +25,13 @@ shares, seconds = st.floats(0, 1), st.floats(1e-4, 1e3)
 
 def sparse_reward(speedup, ndcg=0.9, recall=0.995):
     return sparse.reward(
-        speedup, sparse.quality_gates({1: ndcg}, {1: recall}, CONTRACT.sparse), CONTRACT.sparse
+        speedup,
+        sparse.quality_gates(
+            {"ndcg_at_10": {1: ndcg}, "recall_at_100": {1: recall}},
+            dict.fromkeys(sparse.LABELS, 1),
+            CONTRACT.sparse,
+        ),
+        CONTRACT.sparse,
     ).reward
 
 

@@ -8,6 +8,8 @@ import torch
 import transformers
 from tokenizers import Tokenizer, models, normalizers, pre_tokenizers, processors
 
+from searchgrade.portable.encoder import Encoder, EncoderSettings
+
 DIMENSION = 32
 SIZES = {"hidden_size": DIMENSION, "intermediate_size": 64, "num_hidden_layers": 2, "num_attention_heads": 4}
 END = "<|endoftext|>"
@@ -58,3 +60,8 @@ def qwen3(folder: Path, seed: int = 0) -> Path:
 def _save_pooling(folder: Path, mode: str) -> None:
     (folder / "1_Pooling").mkdir(exist_ok=True)
     (folder / "1_Pooling" / "config.json").write_text(json.dumps({f"pooling_mode_{mode}": True}))
+
+
+def vectors_of(collection: Path, model: Path):
+    texts = [json.loads(line)["text"] for line in (collection / "corpus.jsonl").read_text().splitlines()]
+    return Encoder(model, EncoderSettings()).encode(texts, queries=False)

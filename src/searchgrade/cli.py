@@ -29,6 +29,8 @@ def _parser() -> argparse.ArgumentParser:
             "--config", nargs="+", action="extend", default=[], metavar="KEY=VALUE", help="settings"
         )
 
+        command.add_argument("--configfile", type=Path, help="settings in a YAML file, beneath --config")
+
     commands.add_parser("run", help="run targets of the workflow, with any of Snakemake's options")
 
     doctor = commands.add_parser("doctor", help="say what this host can enforce, and how to fix the rest")
@@ -44,6 +46,15 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--role", default="candidate", help="or the name of a reference")
     export.add_argument(
         "--round", dest="round_number", type=int, help="default: the scored or the first round"
+    )
+
+    compare = commands.add_parser("compare", help="say how a second result differs from a first")
+    compare.add_argument(
+        "first", type=Path, help="a result's folder. Alone, it is compared with its history."
+    )
+    compare.add_argument("second", type=Path, nargs="?")
+    compare.add_argument(
+        "--json", dest="as_json", action="store_true", help="print one object, with all changes"
     )
 
     replay = commands.add_parser("replay", help="repeat one call of a result in the same sandbox")

@@ -1,6 +1,7 @@
 """The two kinds of failure: the submission's, which scores 0, and all others, which score nothing."""
 
 import errno
+import unicodedata
 from enum import Enum
 
 
@@ -8,9 +9,14 @@ class GradingError(Exception):
     """The grader, the host or the data is at fault. The message gives the cause and the fix."""
 
 
+def is_harmless(letter: str) -> bool:
+    """Say whether a terminal shows this as a sign or a space, such as a no-break space."""
+    return letter.isprintable() or unicodedata.category(letter) == "Zs"
+
+
 def printable(text: str) -> str:
     """Return text from a submission or a user's file, with its control characters spelled out."""
-    return "".join(c if c.isprintable() or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
+    return "".join(c if is_harmless(c) or c in "\n\t" else c.encode("unicode_escape").decode() for c in text)
 
 
 def explain(error: GradingError | OSError) -> str:

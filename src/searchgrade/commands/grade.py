@@ -1,6 +1,7 @@
 """`searchgrade grade`: one submission, without Snakemake."""
 
 import json
+from pathlib import Path
 
 from searchgrade.runner import workers
 from searchgrade.runner.api import Result, grade_with
@@ -12,11 +13,13 @@ def _as_object(result: Result) -> dict[str, object]:
     return result.details | {"feedback": result.feedback, "folder": str(result.folder)} | instances
 
 
-def main(task: str, submission: str, name: str | None, as_json: bool, config: list[str]) -> int:
+def main(
+    task: str, submission: str, name: str | None, as_json: bool, config: list[str], configfile: Path | None
+) -> int:
     workers.start_one()  # which imports the grader while this process imports the little that it needs
     from searchgrade.results.summary import summary
 
-    result = grade_with(task, submission, name, from_words(config), announces=True)
+    result = grade_with(task, submission, name, from_words(config, configfile), announces=True)
     if as_json:
         print(json.dumps(_as_object(result)))
         return 0

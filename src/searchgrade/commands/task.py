@@ -12,9 +12,9 @@ from searchgrade.settings.task import absolute
 from searchgrade.store import bundle
 
 
-def main(task: str, folder: Path, harbor: bool, config: list[str]) -> int:
+def main(task: str, folder: Path, harbor: bool, config: list[str], configfile: Path | None) -> int:
     os.umask(0o022)  # as in a worker, since the sandbox's user has to read the data that is made here
-    settings, folder = merged(read_settings(bundle.CONFIG), from_words(config)), absolute(folder)
+    settings, folder = merged(read_settings(bundle.CONFIG), from_words(config, configfile)), absolute(folder)
     gradings = instances(task, settings)
     with new_folder(folder) as draft:
         for grading in gradings:
@@ -39,5 +39,6 @@ def main(task: str, folder: Path, harbor: bool, config: list[str]) -> int:
             str(folder / "app"),
             *(["--config", *config] if config else []),
         ]
+        command += [f"--configfile={configfile}"] if configfile else []
         print(f"Wrote {folder}. Grade the work on its instruction.md with:\n  {shlex.join(command)}")
     return 0

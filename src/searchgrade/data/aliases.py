@@ -5,9 +5,10 @@ Here a document's id and place follow from its text alone, so they tell nothing 
 """
 
 import hashlib
-from collections import Counter
+import itertools
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
+from operator import itemgetter
 from typing import Self
 
 from searchgrade.store.private import Key
@@ -27,19 +28,25 @@ class Aliases:
     """For each of those, its row in the user's corpus."""
     own_id_is_excluded: bool
     """Whether the task bars the document that has the query's id, so that the two need one alias."""
+    copies: dict[str, list[str]]
+    """For each document whose text others have too, the aliases of all of them, by the user's id."""
 
     @classmethod
     def of(cls, texts: Iterable[tuple[str, str]], own_id_is_excluded: bool = False) -> Self:
         """Take the (id, text) of each document, in the user's order."""
         found = sorted((_hashed(text), _hashed(name), name, row) for row, (name, text) in enumerate(texts))
-        copies: Counter[str] = Counter()
-        named = []
-        for content, _, name, row in found:
-            copies[content] += 1
-            named.append((_hashed(f"{content}/{copies[content]}"), name, row))
+        named, copies = [], dict[str, list[str]]()
+        for content, alike in itertools.groupby(found, key=itemgetter(0)):
+            group = [
+                (_hashed(f"{content}/{count}"), name, row) for count, (_, _, name, row) in enumerate(alike, 1)
+            ]
+            named += group
+            if len(group) > 1 and content != _hashed(""):
+                aliases = [f"x{alias}" for alias, _, _ in group]
+                copies |= {name: aliases for _, name, _ in group}
         named.sort()
         documents = {name: f"x{alias}" for alias, name, _ in named}
-        return cls(documents, [row for _, _, row in named], own_id_is_excluded)
+        return cls(documents, [row for _, _, row in named], own_id_is_excluded, copies)
 
     def query(self, query_id: str, grades: Mapping[str, int], key: Key) -> str:
         # Where queries and documents are numbered apart, an equal id is chance, and must not bar the answer.
@@ -48,5 +55,10 @@ class Aliases:
         return f"x{key.hex('query id', query_id)[:_DIGITS]}"
 
     def grades(self, grades: Mapping[str, int]) -> dict[str, int]:
-        """Return the labels of one query under the aliases, without those of documents that are missing."""
-        return {self.documents[doc]: grade for doc, grade in grades.items() if doc in self.documents}
+        """Return the labels of one query under the aliases, without those of documents that are missing.
+
+        Nobody could tell a relevant document from a copy of it, so an unlabelled copy gets its grade.
+        """
+        own = {self.documents[doc]: grade for doc, grade in grades.items() if doc in self.documents}
+        rising = sorted((grade, doc) for doc, grade in grades.items() if grade > 0 and doc in self.copies)
+        return own | {copy: grade for grade, doc in rising for copy in self.copies[doc] if copy not in own}

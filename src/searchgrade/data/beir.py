@@ -1,4 +1,4 @@
-"""Reading a folder in BEIR's layout, and splitting its queries."""
+"""Reading a collection of texts in BEIR's layout or one like it, and splitting its queries."""
 
 import random
 from collections.abc import Container, Iterable, Sequence
@@ -8,19 +8,20 @@ from typing import TypeVar
 
 from searchgrade.data.aliases import Aliases
 from searchgrade.data.label_checks import usable_labels
-from searchgrade.data.request import Request, visible_files
+from searchgrade.data.request import Request
 from searchgrade.errors import GradingError
-from searchgrade.formats.jsonl import Record, Records, field
-from searchgrade.formats.labels import QRELS_SUFFIXES, read_qrels
-from searchgrade.formats.lines import find, require
+from searchgrade.formats.jsonl import Record, Records, Shape, field
+from searchgrade.formats.labels import read_qrels
+from searchgrade.formats.parts import label_files, record_files
 from searchgrade.portable.exclusion import normalise
 from searchgrade.settings.task import TaskSettings
 from searchgrade.store.digests import digest_of, file_digest
 from searchgrade.store.private import Key
 
 T = TypeVar("T")
-DOC_ID_KEYS = ("id", "_id", "doc_id")
-QUERY_ID_KEYS = ("query_id", "_id", "id")
+
+DOC_ID_KEYS = ("_id", "id", "doc_id")
+QUERY_ID_KEYS = ("_id", "query_id", "id")
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Query:
     query_id: str
     text: str
     grades: dict[str, int]
+    """Empty if the collection has no labels."""
 
     @property
     def relevant(self) -> list[str]:
@@ -45,8 +47,25 @@ def with_text(record: Record) -> Record:
     return record
 
 
+def _with_title_or_text(record: Record) -> Record:
+    """Return a document whose text is a string. Tables give null or NaN for an empty one."""
+    if "text" in record or "title" in record:
+        record = record | {"text": ""} if record.get("text") is None else record
+    return with_text(record)
+
+
+def _records(folder: Path, name: str, id_keys: tuple[str, ...], shape: Shape) -> Records:
+    if not (files := record_files(folder, name)):
+        raise GradingError(f"{folder} has no {name}.jsonl or {name}.parquet. docs/data.md shows the layouts.")
+    return Records(files, id_keys, shape, only_fields=("title", "text"))
+
+
 def documents(folder: Path) -> Records:
-    return Records(require(folder, "corpus.jsonl"), DOC_ID_KEYS, with_text)
+    return _records(folder, "corpus", DOC_ID_KEYS, _with_title_or_text)
+
+
+def query_records(folder: Path) -> Records:
+    return _records(folder, "queries", QUERY_ID_KEYS, with_text)
 
 
 def titled(document: Record) -> str:
@@ -57,54 +76,56 @@ def aliases_of(documents: Records, own_id_is_excluded: bool = False) -> Aliases:
     return Aliases.of(((name, titled(record)) for name, record in documents), own_id_is_excluded)
 
 
-def qrels_file(folder: Path) -> Path:
-    inner = find(folder, "qrels")
-    if inner and inner.is_dir():
-        names = (split + suffix for split in ("test", "dev", "train") for suffix in QRELS_SUFFIXES)
-        files = visible_files(inner, "*")
-        return files[0] if len(files) == 1 else require(inner, *names)
-    if found := find(folder, *(f"qrels{suffix}" for suffix in QRELS_SUFFIXES)):
-        return found
-    raise GradingError(f"{folder} has no qrels/test.tsv or qrels.tsv. docs/data.md shows the layouts.")
+def files_digest(files: Iterable[Path]) -> str:
+    """Return a digest of a table's files. That of a single file is its own."""
+    first, *others = map(file_digest, files)
+    return digest_of(first, others) if others else first
 
 
 def recipe(request: Request[TaskSettings], folder: Path) -> str:
     """Return a digest of what decides an import's splits, but for the secret, code and models."""
-    files = (require(folder, "corpus.jsonl"), require(folder, "queries.jsonl"), qrels_file(folder))
+    files = (*record_files(folder, "corpus"), *record_files(folder, "queries"), *label_files(folder)[0])
     sizes = (request.options.queries, request.options.public_queries)
-    return digest_of([file_digest(file) for file in files], request.settings.seed, sizes)
+    return digest_of(files_digest(files), request.settings.seed, sizes)
 
 
-def query_texts(folder: Path) -> dict[str, str]:
-    records = Records(require(folder, "queries.jsonl"), QUERY_ID_KEYS, with_text)
-    return {name: record["text"] for name, record in records}
+def all_queries(folder: Path, doc_ids: Container[str], seed: int) -> tuple[list[Query], list[str]]:
+    """Return the queries in an order that the seed decides, and notes on those that are left out.
 
-
-def labelled_queries(folder: Path, doc_ids: Container[str], seed: int) -> tuple[list[Query], list[str]]:
-    """Return the queries with a relevant document, in an order that the seed decides, and notes on the
-    others.
+    If the folder has labels, those are left out that have no relevant document.
     """
-    texts, qrels = query_texts(folder), qrels_file(folder)
-    labels, notes = usable_labels(texts, read_qrels(qrels), doc_ids, qrels)
-    # One of each text, or a public query could give a hidden one away.
-    distinct = {normalise(texts[name]): Query(name, texts[name], labels[name]) for name in sorted(labels)}
-    if repeats := len(labels) - len(distinct):
-        notes.append(f"{repeats:,} queries repeat another's text, and are left out.")
-    queries = list(distinct.values())
+    texts, (files, notes) = (
+        {name: record["text"] for name, record in query_records(folder)},
+        label_files(folder),
+    )
+    labels: dict[str, dict[str, int]] = {name: {} for name in texts}
+    if files:
+        labels, left_out = usable_labels(texts, read_qrels(*files), doc_ids, files[0])
+        notes += left_out
+    queries = [Query(name, texts[name], labels[name]) for name in sorted(labels)]
     random.Random(seed).shuffle(queries)
     return queries, notes
 
 
+def distinct_queries(folder: Path, doc_ids: Container[str], seed: int) -> tuple[list[Query], list[str]]:
+    """Return one query of each text, or a public query could give a hidden one away."""
+    queries, notes = all_queries(folder, doc_ids, seed)
+    distinct = {normalise(query.text): query for query in sorted(queries, key=lambda query: query.query_id)}
+    if repeats := len(queries) - len(distinct):
+        notes.append(f"{repeats:,} queries repeat another's text, and are left out.")
+    random.Random(seed).shuffle(queries := list(distinct.values()))
+    return queries, notes
+
+
+def public_count(usable: int, public: int, hidden: int) -> int:
+    """Return the public split's size. If there are too few queries, both splits shrink by one factor."""
+    if usable < 2:
+        raise GradingError(f"Only {usable} of the queries can be used, and each of two splits needs one.")
+    return min(public, max(1, usable * public // (public + hidden)), usable - 1)
+
+
 def public_share(usable: Sequence[T], request: Request[TaskSettings]) -> Sequence[T]:
-    """Return the public split. With fewer queries than both splits ask for, both shrink by one factor."""
-    public, hidden = request.options.public_queries, request.options.queries
-    if len(usable) < 2:
-        raise GradingError(
-            f"Only {len(usable)} of the queries can be used, and each of two splits needs one."
-        )
-    if len(usable) < public + hidden:
-        public = min(max(1, len(usable) * public // (public + hidden)), len(usable) - 1)
-    return usable[:public]
+    return usable[: public_count(len(usable), request.options.public_queries, request.options.queries)]
 
 
 def hidden_candidates(pool: Sequence[Query], public_ids: Iterable[str], key: Key) -> list[Query]:

@@ -4,6 +4,8 @@ from pathlib import Path
 from typing import Any
 
 import orjson
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from searchgrade.data.aliases import Aliases
 from searchgrade.data.label_checks import counted, usable_labels
@@ -27,7 +29,9 @@ def answerable(
     split: Split, checked: CheckedCorpus, source: Path, renaming: tuple[Aliases, Key] | None
 ) -> tuple[list[dict[str, Any]], list[str]]:
     """Return a row of tables.QUERIES for each query that can be answered, and notes on the others."""
-    doc_ids = renaming[0].documents if renaming else set(checked.doc_ids)
+    named = pa.array({doc for grades in split.labels.values() for doc in grades}, pa.string())
+    known = pa.array(checked.doc_ids, pa.string())
+    doc_ids = renaming[0].documents if renaming else set(known.filter(pc.is_in(known, named)).to_pylist())
     labels, notes = usable_labels(split.contents, split.labels, doc_ids, source)
     queries, barred = [], []
     for name, grades in labels.items():

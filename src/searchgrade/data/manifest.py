@@ -1,9 +1,9 @@
 """A dataset that has been checked: what the sandbox may see, what is graded, and digests of it all."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from pathlib import Path
-from typing import Self
+from typing import Any, Self
 
 from searchgrade.store.digests import digest_of, file_digest
 from searchgrade.store.files import write_atomically
@@ -32,6 +32,8 @@ class Manifest:
     """The folders in the cache and in the private folder that were made for this data."""
     has_hidden_queries: bool = True
     """Whether the queries come from a hidden split. One that a public file partly gives away still is."""
+    encoders: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """The ENCODER_SETTINGS of each model."""
 
     @property
     def public_digest(self) -> str:

@@ -9,14 +9,28 @@ from typing import Any, Generic, Self
 
 from searchgrade.errors import GradingError
 from searchgrade.formats.lines import find
+from searchgrade.formats.parts import FOLDERS, record_files, visible_files
 from searchgrade.settings.general import Settings
 from searchgrade.settings.task import S_co, Stage, absolute
 from searchgrade.store import bundle, cache
 from searchgrade.store.digests import digest_of, file_digest
 from searchgrade.store.private import Key, private_folder, read_secret
 
-# Of the files that the readers look for by name. In qrels/ they take a file of any name.
-_DATA_SUFFIXES = {".jsonl", ".json", ".tsv", ".csv", ".txt", ".trec", ".qrels", ".gz", ".f32", ".npy", ""}
+# Of the files that the readers look for by name. In folders such as qrels/ they take a file of any name.
+_DATA_SUFFIXES = {
+    ".jsonl",
+    ".json",
+    ".tsv",
+    ".csv",
+    ".txt",
+    ".trec",
+    ".qrels",
+    ".gz",
+    ".f32",
+    ".npy",
+    ".parquet",
+    "",
+}
 _MODEL_SUFFIXES = {".json", ".txt", ".model", ".safetensors", ".bin"}
 
 
@@ -31,16 +45,21 @@ class Origin(StrEnum):
     OFFICIAL = "official"
     FOLDER = "folder"
     BEIR = "beir"
+    VECTORS = "vectors"
 
 
 NAMED = {"demo": Origin.GENERATED, "full": Origin.GENERATED, "official": Origin.OFFICIAL}
 
 
-def visible_files(folder: Path, pattern: str = "**/*") -> list[Path]:
-    files = (path for path in folder.glob(pattern) if path.is_file())
-    return sorted(
-        path for path in files if not any(part[0] == "." for part in path.relative_to(folder).parts)
-    )
+def origin_of(dataset: str) -> Origin | None:
+    """Return the kind of data that the `dataset` setting names, or None if it is of no known kind."""
+    if dataset in NAMED:
+        return NAMED[dataset]
+    if (path := absolute(dataset)).is_file():
+        return Origin.VECTORS
+    if find(path, "validation"):
+        return Origin.FOLDER
+    return Origin.BEIR if record_files(path, "queries") else None
 
 
 def model_files(folder: Path) -> dict[str, Path]:
@@ -65,6 +84,7 @@ class Request(Generic[S_co]):
 
     @property
     def folder(self) -> Path | None:
+        """Return the user's own data, which for vectors alone is a file."""
         return None if self.settings.dataset in NAMED else absolute(self.settings.dataset)
 
     @property
@@ -73,15 +93,11 @@ class Request(Generic[S_co]):
 
     @cached_property
     def origin(self) -> Origin:
-        if self.folder is None:
-            return NAMED[self.settings.dataset]
-        if find(self.folder, "validation"):
-            return Origin.FOLDER
-        if find(self.folder, "queries.jsonl"):
-            return Origin.BEIR
+        if origin := origin_of(self.settings.dataset):
+            return origin
         raise UnknownLayout(
-            f"{self.folder} has neither validation/ (the task's layout) nor queries.jsonl (BEIR's). "
-            "docs/data.md shows both."
+            f"{self.folder} has neither validation/ (the task's layout) nor queries.jsonl or queries.parquet "
+            "(BEIR's). docs/data.md shows both."
         )
 
     @property
@@ -119,12 +135,18 @@ class Request(Generic[S_co]):
         return cache.made_once(folder, lambda out: make(out, key))
 
     def _users_files(self) -> list[Path]:
-        folders, labels = [self.settings.hidden], []
+        folders = [self.settings.hidden]
+        named = [value for value in vars(self.options).values() if isinstance(value, Path)]
         if self.folder:
             folders += [self.folder, *(find(self.folder, name) for name in ("validation", "hidden"))]
-            labels = visible_files(qrels, "*") if (qrels := find(self.folder, "qrels")) else []
+            parts = filter(None, (find(self.folder, name) for name in FOLDERS))
+            named += (
+                [self.folder]
+                if self.folder.is_file()
+                else [file for one in parts for file in visible_files(one, "*")]
+            )
         files = [path for folder in folders if folder for path in visible_files(folder, "*")]
-        files = [path for path in files if path.suffix.lower() in _DATA_SUFFIXES] + labels
+        files = [path for path in files if path.suffix.lower() in _DATA_SUFFIXES] + named
         for model in self.options.models().values():
             files += model_files(absolute(model.model)).values()
         return files

@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Generic
 
+import pyarrow as pa
+
 from searchgrade.data.aliases import Aliases
 from searchgrade.data.request import Request
 from searchgrade.formats.labels import Labels
@@ -24,6 +26,8 @@ class DataFolders:
     notes: list[str] = field(default_factory=list)
     aliases: Aliases | None = None
     """Of an import. The corpus and the public split are written with them, and the hidden split is not."""
+    doc_ids: pa.Array | None = None
+    """Of a corpus that needs no check, as searchgrade has just written it. Millions fit in little memory."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class Split:
 class CheckedCorpus:
     """A corpus that was found sound, and the functions that read and compare its splits."""
 
-    doc_ids: list[str]
+    doc_ids: list[str] | pa.Array
     files: dict[str, Path]
     read_split: Callable[[Path, Path], Split]
     """Takes the split's folder, and one for tidy copies of its files."""
@@ -51,6 +55,9 @@ class CheckedCorpus:
     models: dict[str, dict[str, Path]] = field(default_factory=dict)
     answered: frozenset[str] = frozenset()
     """The ids of queries whose results stand in a public file other than the labels."""
+    notes: list[str] = field(default_factory=list)
+    encoders: dict[str, dict[str, Any]] = field(default_factory=dict)
+    """For each of `models`, the ENCODER_SETTINGS with which it gives its true vectors."""
 
 
 @dataclass(frozen=True)
@@ -61,6 +68,8 @@ class DataSource(Generic[S]):
     import_beir: Callable[[Request[S], Path], DataFolders]
     check: Callable[[Request[S], DataFolders, Path], CheckedCorpus]
     """It also takes a folder for tidy copies."""
+    import_vectors: Callable[[Request[S], Path], DataFolders] | None = None
+    """It takes a `dataset` that is one file."""
 
 
 def among_by(form: Callable[[Any], object]) -> Callable[[Sequence[Any], Sequence[Any]], list[bool]]:

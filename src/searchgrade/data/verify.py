@@ -62,6 +62,8 @@ def _locate(request: Request[S], source: DataSource[S]) -> tuple[DataFolders, li
         return DataFolders(folder, folder / "validation", None), list(
             sources[0].fetch(folder, cache).values()
         )
+    if request.origin is Origin.VECTORS and source.import_vectors:
+        return source.import_vectors(request, folder), []
     if request.origin is Origin.BEIR:
         return source.import_beir(request, folder), []
     return DataFolders(folder, require(folder, "validation"), find(folder, "hidden")), []
@@ -114,8 +116,9 @@ def _check(request: Request[S], source: DataSource[S], private: Path, spare: Pat
         files=_as_text(groups[""]),
         models={role: _as_text(group) for role, group in groups.items() if role},
         sha256=sha256,
-        notes=located.notes + notes,
+        notes=located.notes + checked.notes + notes,
         made_folders=sorted(map(str, {private, spare, *request.used_folders})),
+        encoders=checked.encoders,
         has_hidden_queries=hidden is not None,
     )
 

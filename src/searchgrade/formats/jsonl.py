@@ -1,6 +1,7 @@
-"""Users' JSON Lines files: read, checked, and copied only if a submission could misread the original."""
+"""Users' records in JSON Lines or Parquet, which are copied only if a submission could misread them."""
 
-from collections.abc import Callable, Iterator
+import re
+from collections.abc import Callable, Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -8,10 +9,12 @@ import orjson
 
 from searchgrade.errors import GradingError
 from searchgrade.formats.lines import MAX_ID_CHARACTERS, BadLine, Lines
+from searchgrade.formats.parquet_rows import is_parquet, parquet_rows
 from searchgrade.formats.writers import write_jsonl
 from searchgrade.terminal import progress_bar
 
 MAX_DEPTH = 64
+_STRING_OR_NAN = re.compile(r'("(?:[^"\\]++|\\.)*+"?)|NaN')
 Record = dict[str, Any]
 Shape = Callable[[Record], Record]
 """Gives a record in the contract's form, or raises ValueError with the cause."""
@@ -43,9 +46,19 @@ def field(record: Record, key: str, kind: type) -> Any:
     return value
 
 
+def _with_nan_as_null(text: str) -> Any:
+    """Parse JSON as Python writes it, where pandas's missing values have become NaN."""
+    try:
+        return orjson.loads(text)
+    except orjson.JSONDecodeError:
+        if "NaN" not in text:
+            raise
+        return orjson.loads(_STRING_OR_NAN.sub(lambda match: match[1] or "null", text))
+
+
 def _loads(text: str) -> Any:
     """Parse JSON, and raise ValueError if it is nested deeper than what reads it later could follow."""
-    value = orjson.loads(text)
+    value = _with_nan_as_null(text)
     level = [value] if text.count("[") + text.count("{") > MAX_DEPTH else []
     for _ in range(MAX_DEPTH):
         if not level:
@@ -57,47 +70,87 @@ def _loads(text: str) -> Any:
     return value
 
 
-class Records:
-    """Iterates over (id, record) pairs. The id is under the first of `id_keys` that a record has."""
+def objects(source: Lines, columns: Collection[str] | None = None) -> Iterator[tuple[int, Record]]:
+    """Yield each numbered object of a JSON Lines file, or each row of a Parquet file with these columns."""
+    if is_parquet(source.path):
+        source.tidy = False
+        yield from parquet_rows(source.path, columns)
+        return
+    for number, line in source:
+        try:
+            if type(value := _loads(line)) is not dict:
+                raise ValueError("this is not a JSON object")
+        except orjson.JSONDecodeError as error:
+            cause = f"this is not one JSON object ({error.msg}). Each must be on one line: {line!r:.60}"
+            raise BadLine(source.path, number, cause) from error
+        except ValueError as error:
+            raise BadLine(source.path, number, str(error)) from error
+        source.tidy &= "NaN" not in line or None not in value.values()
+        yield number, value
 
-    def __init__(self, path: Path, id_keys: tuple[str, ...], shape: Shape = lambda record: record) -> None:
-        self.path = path
+
+class Records:
+    """Iterates over (id, record) pairs. The id is under the first of `id_keys` that a record has.
+
+    With `only_fields`, no others matter, and a record that repeats an earlier one in those is passed over.
+    """
+
+    def __init__(
+        self,
+        files: Path | Sequence[Path],
+        id_keys: tuple[str, ...],
+        shape: Shape = lambda record: record,
+        only_fields: tuple[str, ...] = (),
+    ) -> None:
+        self.files = [files] if isinstance(files, Path) else files
+        self.path = self.files[0]
         self.ids: dict[str, int] = {}
-        """Each id so far, in order, with its line."""
-        self._lines = Lines(path)
-        self._id_keys = id_keys
-        self._shape = shape
+        """Each id so far, in order, with its line, or with a hash of `only_fields` if those are given."""
+        self.repeats: list[int] = []
+        """The places among all records, from 0, of those that were passed over."""
+        self._sources = [Lines(file) for file in self.files]
+        self._id_keys, self._shape, self._fields = id_keys, shape, only_fields
         self._changed = False
 
     def __iter__(self) -> Iterator[tuple[str, Record]]:
-        # A later pass is a part of some work that shows its own progress.
-        lines = progress_bar(self._lines, f"reading {self.path.name}", unit=" lines", disable=bool(self.ids))
-        self.ids = {}
-        for number, line in lines:
-            try:
-                name, record = self._parse(line)
-            except orjson.JSONDecodeError as error:
-                raise BadLine(self.path, number, f"this is not one JSON object ({error.msg})") from error
-            except ValueError as error:
-                raise BadLine(self.path, number, str(error)) from error
-            if (first := self.ids.setdefault(name, number)) != number:
-                raise BadLine(self.path, number, f"the id {name!r} is also on line {first}")
-            yield name, record
+        is_again = bool(self.ids)  # a later pass is a part of some work that shows its own progress
+        self.ids, self.repeats, columns = {}, [], (*self._id_keys, *self._fields) if self._fields else None
+        for source in self._sources:
+            label = f"reading {source.path.name}"
+            for number, given in progress_bar(
+                objects(source, columns), label, unit=" lines", disable=is_again
+            ):
+                try:
+                    name, record = self._shaped(given)
+                    is_new = self._note(name, record, number)
+                except ValueError as error:
+                    raise BadLine(source.path, number, str(error)) from error
+                if is_new:
+                    yield name, record
         if not self.ids:
             raise GradingError(f"{self.path} is empty.")
 
-    def _parse(self, line: str) -> tuple[str, Record]:
-        given = _loads(line)
-        if type(given) is not dict:
-            raise ValueError("this is not a JSON object")
+    def _shaped(self, given: Record) -> tuple[str, Record]:
         key = key_of(given, *self._id_keys)
         record = self._shape(given | {key: as_id(given[key], f"`{key}`")})
         self._changed = self._changed or record != given
         return record[key], record
 
+    def _note(self, name: str, record: Record, number: int) -> bool:
+        """Say whether the id is new, and raise ValueError if it may not come again."""
+        mark = hash(tuple([record.get(key) or "" for key in self._fields])) if self._fields else number
+        if name not in self.ids:
+            self.ids[name] = mark
+            return True
+        if self._fields and self.ids[name] == mark:
+            self.repeats.append(len(self.ids) + len(self.repeats))
+            return False
+        where = "came before with another text" if self._fields else f"is also on line {self.ids[name]}"
+        raise ValueError(f"the id {name!r} {where}")
+
     def tidy_file(self, spare: Path) -> Path:
         """Return the file that was read if it is in the contract's form, or a copy at `spare` that is."""
-        if self._lines.tidy and not self._changed:
+        if len(self.files) == 1 and self._sources[0].tidy and not (self._changed or self.repeats):
             return self.path
         write_jsonl(spare, (record for _, record in self))
         return spare

@@ -1,12 +1,15 @@
-"""Relevance labels: qrels in BEIR's or TREC's form, and ground_truth.jsonl."""
+"""Relevance labels: qrels in the forms of BEIR, TREC and MTEB, and ground_truth.jsonl."""
 
 import csv
+import functools
 import re
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+from typing import Any
 
 from searchgrade.errors import GradingError
 from searchgrade.formats import sheets
-from searchgrade.formats.jsonl import Record, Records, as_id, field
+from searchgrade.formats.jsonl import Record, Records, as_id, field, objects
 from searchgrade.formats.lines import BadLine, Lines
 
 Labels = dict[str, dict[str, int]]
@@ -15,7 +18,18 @@ Labels = dict[str, dict[str, int]]
 QRELS_SUFFIXES = (".tsv", ".txt", ".csv", ".trec", ".qrels", "")
 _COLUMNS = {
     "query": ("queryid", "qid", "query", "topic", "topicid"),
-    "document": ("corpusid", "docid", "documentid", "docno", "doc", "document", "pid"),
+    "document": (
+        "corpusid",
+        "docid",
+        "documentid",
+        "docno",
+        "doc",
+        "document",
+        "pid",
+        "cid",
+        "did",
+        "passageid",
+    ),
     "grade": ("score", "relevance", "rel", "grade", "label", "judgment"),
 }
 # Also as a float is written, but not 1,000 or 1.000, which may be a thousand.
@@ -34,11 +48,18 @@ def _without_header(line: str) -> sheets.Header | None:
     return None
 
 
+def _require_grades(positions: Mapping[str, int], width: int) -> None:
+    """Raise ValueError if there is no grade, but a column that could be one. Pairs alone are relevant."""
+    if "grade" not in positions and width > 2:
+        raise ValueError("no column is known to be the grade. Call it `score`, or keep only the two ids")
+
+
 def _layout(path: Path, lines: list[tuple[int, str]]) -> tuple[sheets.Header, int]:
     """Return the columns, and how many lines stand above the first label."""
     for count, (number, line) in enumerate(lines[:_MAX_TITLE_LINES]):
         try:
-            header = sheets.as_header(line, _COLUMNS, set(_COLUMNS))
+            if header := sheets.as_header(line, _COLUMNS, {"query", "document"}):
+                _require_grades(header.positions, header.width)
         except ValueError as error:
             raise BadLine(path, number, str(error)) from error
         if header:
@@ -59,29 +80,54 @@ def _layout(path: Path, lines: list[tuple[int, str]]) -> tuple[sheets.Header, in
     )
 
 
-def read_qrels(path: Path) -> Labels:
+def _rows_of_sheet(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:
     lines = list(sheets.filled(Lines(path)))
     if not lines:
         raise GradingError(f"{path} is empty.")
     # trec_eval takes "#" for a comment. An id may start with it too, so a line that is a label stays one.
     lines = [(number, line) for number, line in lines if not _is_comment(line)] or lines
     header, skipped = _layout(path, lines)
-    labels: Labels = {}
     for number, line in lines[skipped:]:
         try:
-            cells = header.cells(line)
-            query, document = (
-                as_id(cells["query"], "the query id"),
-                as_id(cells["document"], "the document id"),
-            )
-            if not (grade := _GRADE.fullmatch(cells["grade"])):
-                raise ValueError(
-                    f"the grade is {cells['grade']!r:.40}, and must be a whole number below 10000"
-                )
-            if labels.setdefault(query, {}).setdefault(document, int(grade[1])) != int(grade[1]):
-                raise ValueError(f"an earlier line gives {query!r} and {document!r} another grade")
+            yield number, header.cells(line)
         except ValueError as error:
             raise BadLine(path, number, str(error)) from error
+
+
+@functools.lru_cache(16)
+def _keys_of_columns(keys: tuple[str, ...]) -> dict[str, str]:
+    keys = tuple(key for key in keys if not key.startswith("__index"))  # which pandas adds to Parquet
+    if not (found := sheets.positions(keys, _COLUMNS, {"query", "document"})):
+        raise ValueError(f"expected `query-id`, `corpus-id` and `score`, and found {', '.join(keys):.100}")
+    _require_grades(found, len(keys))
+    return {column: keys[at] for column, at in found.items()}
+
+
+def _rows_of_records(path: Path) -> Iterator[tuple[int, Mapping[str, Any]]]:
+    for number, record in objects(Lines(path)):
+        try:
+            yield number, {column: record[key] for column, key in _keys_of_columns(tuple(record)).items()}
+        except ValueError as error:
+            raise BadLine(path, number, str(error)) from error
+
+
+def read_qrels(*files: Path) -> Labels:
+    """Return the labels in sheets, JSON Lines or Parquet."""
+    labels: Labels = {}
+    for path in files:
+        has_records = path.name.lower().removesuffix(".gz").endswith((".jsonl", ".parquet"))
+        for number, cells in _rows_of_records(path) if has_records else _rows_of_sheet(path):
+            try:
+                query = as_id(cells["query"], "the query id")
+                document = as_id(cells["document"], "the document id")
+                if not (grade := _GRADE.fullmatch(str(cells.get("grade", 1)))):
+                    raise ValueError(
+                        f"the grade is {cells['grade']!r:.40}, and must be a whole number below 10000"
+                    )
+                if labels.setdefault(query, {}).setdefault(document, int(grade[1])) != int(grade[1]):
+                    raise ValueError(f"an earlier line gives {query!r} and {document!r} another grade")
+            except ValueError as error:
+                raise BadLine(path, number, str(error)) from error
     return labels
 
 

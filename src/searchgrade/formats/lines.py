@@ -13,7 +13,8 @@ MAX_ID_CHARACTERS = 1024
 
 class BadLine(GradingError):
     def __init__(self, path: Path, number: int, cause: str) -> None:
-        super().__init__(f"{path}, line {number}: {cause}")
+        unit = "row" if path.suffix.lower() == ".parquet" else "line"
+        super().__init__(f"{path}, {unit} {number}: {cause}")
 
 
 class Lines:

@@ -41,18 +41,25 @@ class Header:
         return {name: cells[at] if at < len(cells) else "" for name, at in self.positions.items()}
 
 
-def as_header(line: str, columns: Mapping[str, tuple[str, ...]], required: set[str]) -> Header | None:
-    """Return the header that this line is, if it is one.
+def positions(
+    names: Iterable[str], columns: Mapping[str, tuple[str, ...]], required: set[str]
+) -> dict[str, int] | None:
+    """Return where each known column stands among these names, or None if a required one is missing.
 
     `columns` gives each column's spellings, in lower case and without punctuation.
     """
+    words = [re.sub(r"[\W_]", "", name).lower() for name in names]
+    places = {name: [at for at, word in enumerate(words) if word in known] for name, known in columns.items()}
+    if not all(places[name] for name in required):
+        return None
+    if twice := [name for name, found in places.items() if len(found) > 1]:
+        raise ValueError(f"two columns could be the {twice[0]}; remove or rename one")
+    return {name: found[0] for name, found in places.items() if found}
+
+
+def as_header(line: str, columns: Mapping[str, tuple[str, ...]], required: set[str]) -> Header | None:
+    """Return the header that this line is, if it is one."""
     for separator in SEPARATORS:
-        words = [re.sub(r"[\W_]", "", cell).lower() for cell in split(line, separator)]
-        places = {
-            name: [at for at, word in enumerate(words) if word in known] for name, known in columns.items()
-        }
-        if all(places[name] for name in required):
-            if twice := [name for name, found in places.items() if len(found) > 1]:
-                raise ValueError(f"two columns could be the {twice[0]}; remove or rename one")
-            return Header(separator, {name: found[0] for name, found in places.items() if found}, len(words))
+        if found := positions(cells := split(line, separator), columns, required):
+            return Header(separator, found, len(cells))
     return None

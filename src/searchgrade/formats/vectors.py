@@ -9,7 +9,7 @@ from searchgrade.errors import GradingError
 _BLOCK_VALUES = 1 << 22
 
 
-def require_finite(path: Path, dimension: int, offset_bytes: int = 0, called: Path | None = None) -> None:
+def require_finite(path: Path, dimension: int, offset_bytes: int = 0) -> None:
     """Raise GradingError if rows of little-endian float32 hold NaN or infinity.
 
     The file is read, because mapped pages would count as this process's memory.
@@ -21,6 +21,6 @@ def require_finite(path: Path, dimension: int, offset_bytes: int = 0, called: Pa
             if not (finite := np.isfinite(block)).all():
                 row = (seen + int(finite.argmin())) // dimension
                 raise GradingError(
-                    f"{called or path}: row {row} (counting from 0) holds NaN or infinity. Encode it again."
+                    f"{path}: row {row} (counting from 0) holds NaN or infinity. Encode it again."
                 )
             seen += block.size

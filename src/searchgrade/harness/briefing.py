@@ -20,7 +20,7 @@ class Briefing(Generic[S]):
     """The bundled submission that authors start from, if that is not the baseline."""
     advice: Mapping[str, str] = field(default_factory=lambda: _PLAIN_ADVICE)
     """What to try after a loss of `quality`, and after one of `speed`."""
-    least_quality: Callable[[S], Mapping[str, float]] = lambda options: {}
+    least_quality: Callable[[S], Mapping[str, float | None]] = lambda options: {}
     """Returns the gate on each quality metric that has one."""
     must_repeat: bool = False
     """Whether two runs must give the same bytes."""

@@ -134,7 +134,10 @@ def _parse_line(
         record = loads(line)
     except json.JSONDecodeError as error:
         hint = "; NaN and Infinity are not finite numbers" if b"NaN" in line or b"Infinity" in line else ""
-        raise ValueError(f"this is not JSON ({error.msg}{hint})") from error
+        if line.rstrip().endswith((b"{", b"[", b",")):
+            hint = "; it looks pretty-printed, and each query must take one line"
+        quoted = _shown(line[:200].decode(errors="replace").rstrip())
+        raise ValueError(f"this is not JSON ({error.msg}{hint}): {quoted}") from error
     if type(record) is not dict or type(results := record.get("results")) is not list:
         raise ValueError("expected an object with `query_id` and a list of `results`")
     if record.get("query_id") != query_id:

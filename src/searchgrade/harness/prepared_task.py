@@ -109,7 +109,10 @@ class PreparedTask(Generic[S]):
             return {}, environment
         model = self.options.models()[role]
         folder = f"{MODELS}/{absolute(model.model).name}"
-        encoder = dataclasses.asdict(model.encoder_settings(bool(self.options.gpu_choice)))
+        encoder = (
+            self.dataset.encoders.get(role)
+            or model.encoder_settings(bool(self.options.gpu_choice)).as_given()
+        )
         environment |= {"BACKBONE_DIR": folder, "ENCODER_SETTINGS": json.dumps(encoder)}
         environment |= {"INDEX_DIR": self.task.protocol.index_dir, "HF_HUB_OFFLINE": "1"}
         return {

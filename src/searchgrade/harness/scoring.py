@@ -21,7 +21,7 @@ Figures = float | np.ndarray
 """One figure, or one for each resampling."""
 
 
-def keeps(value: Figures, comparison: Literal[">=", "<="], bound: float) -> np.ndarray:
+def keeps(value: Figures, comparison: Literal[">=", "<="], bound: Figures) -> np.ndarray:
     """Say whether a figure keeps a bound, or of each in an array whether it does."""
     return np.asarray((value - bound if comparison == ">=" else bound - value) >= -_ROUNDING)
 
@@ -55,8 +55,7 @@ class Gate:
 
     @property
     def message(self) -> str:
-        side = "at least" if self.comparison == ">=" else "at most"
-        return f"{self.name} is {self.value:.6g}, and must be {side} {self.bound:g}. {self.detail}".strip()
+        return f"{self.loss.sentence} {self.detail}".strip()
 
 
 @dataclass(frozen=True)
@@ -94,6 +93,8 @@ class Score:
     gates: Sequence[Gate] = ()
     loss: Loss | None = None
     """What cost the reward. If this is left out, the gate that was missed by most is taken."""
+    notes: Sequence[str] = ()
+    """What the summary should add."""
 
     def main_loss(self) -> Loss | None:
         failed = (gate.loss for gate in self.gates if not gate.passed)

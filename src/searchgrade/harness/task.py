@@ -8,13 +8,13 @@ from typing import Any, Generic
 
 import numpy as np
 
-from searchgrade.data.request import Request
+from searchgrade.data.request import Request, origin_of
 from searchgrade.data.source import DataSource
 from searchgrade.harness.briefing import Briefing
 from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.harness.protocol import Protocol
 from searchgrade.harness.scoring import Measured, Resamples, Score
-from searchgrade.settings.loading import merged, read_defaults, validated
+from searchgrade.settings.loading import merged, read_defaults, validated, without_replaced_models
 from searchgrade.settings.task import S
 from searchgrade.submissions import Submission
 
@@ -25,7 +25,7 @@ class Task(Generic[S]):
 
     name: str
     package: Path
-    """The folder with its code, its defaults.yaml and, if dataset=official changes any, an official.yaml."""
+    """The folder with its code and defaults.yaml. An official.yaml or beir.yaml changes that on such data."""
     settings: type[S]
     data: DataSource[S]
     protocol: Protocol[S]
@@ -65,15 +65,21 @@ class Task(Generic[S]):
     """The rewards of `score` for many resamplings at once. It only makes the leaderboard faster."""
     time_marks: Mapping[str, str] = field(default_factory=dict)
     """Settings in seconds that the chart of calls draws as lines, by label."""
+    speed_marks: Mapping[str, str] = field(default_factory=dict)
+    """The same for the chart of the speed in `headline`."""
+    labels: Mapping[str, str] = field(default_factory=dict)
+    """What reports call its metrics."""
+    fitted_settings: Callable[[Mapping[str, float], S], Mapping[str, Any]] = lambda metrics, options: {}
+    """Takes the metrics of `tuned`, and returns the settings that `calibrate` proposes for this data."""
     briefing: Briefing[S] = field(default_factory=Briefing)
     rule_names: Mapping[str, str] = field(default_factory=dict)
     """The names in Snakemake of its `baseline` and `rounds` steps."""
 
-    def options(self, given: Any, dataset: str = "") -> S:
+    def options(self, given: Any, dataset: str | None = None) -> S:
         """Return the task's settings: what the user gave, over the contract for this dataset."""
-        defaults = read_defaults(self.package / "defaults.yaml")
-        if dataset == "official" and (official := self.package / "official.yaml").exists():
-            defaults = merged(defaults, read_defaults(official))
+        defaults, origin = read_defaults(self.package / "defaults.yaml"), dataset and origin_of(dataset)
+        if origin and (file := self.package / f"{origin}.yaml").exists():
+            defaults = merged(defaults, without_replaced_models(read_defaults(file), given))
         return validated(self.settings, defaults, given, self.name)
 
     def changes(self, options: S, dataset: str) -> dict[str, Any]:

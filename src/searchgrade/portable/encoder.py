@@ -1,4 +1,4 @@
-"""Turns texts into unit vectors with a Hugging Face encoder in a local folder.
+"""Turns texts into vectors with a Hugging Face encoder in a local folder.
 
 torch and transformers take seconds to import, so only making an `Encoder` imports them.
 """
@@ -24,6 +24,7 @@ POOLING_NAMES = {"mean": "mean", "cls": "cls", "lasttoken": "last"}
 # Tokenizers without a limit report 1e30.
 NO_LIMIT_TOKENS = 10**9
 FALLBACK_TOKENS = 512
+_ONLY_FILES = {"local_files_only": True, "trust_remote_code": False}
 
 
 class EncoderError(ValueError):
@@ -42,6 +43,16 @@ class EncoderSettings:
     padding_side: str = "auto"
     attention: str = "auto"
     device: str = "cpu"
+    document_prompt: str = ""
+    through_library: bool = False
+    """Whether the model needs sentence-transformers itself. Its vectors then have that library's lengths."""
+    normalize: bool = False
+    """Whether even those vectors are scaled to length 1."""
+
+    def as_given(self) -> dict[str, Any]:
+        """Return the settings as ENCODER_SETTINGS has them: the last three appear only if they are set."""
+        optional = ("document_prompt", "through_library", "normalize")
+        return {name: value for name, value in vars(self).items() if value or name not in optional}
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():
@@ -52,6 +63,8 @@ class EncoderSettings:
 
 
 class Encoder:
+    """A transformer with one pooling, whose vectors have length 1."""
+
     def __init__(self, folder: Path, settings: EncoderSettings) -> None:
         if not (folder / "config.json").is_file():
             raise EncoderError(f"{folder} has no config.json; name the folder of a Hugging Face model.")
@@ -61,13 +74,18 @@ class Encoder:
 
         transformers.logging.disable_progress_bar()
         self.settings = settings
-        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, local_files_only=True)
-        self.model = transformers.AutoModel.from_pretrained(
+        self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder, **_ONLY_FILES)
+        self.model, loading = transformers.AutoModel.from_pretrained(
             folder,
-            local_files_only=True,
+            **_ONLY_FILES,
+            output_loading_info=True,
             dtype=getattr(torch, settings.dtype),
             attn_implementation=None if settings.attention == "auto" else settings.attention,
         )
+        if missing := sorted(name for name in loading["missing_keys"] if not name.startswith("pooler.")):
+            raise EncoderError(
+                f"Its weights lack {len(missing)} tensors, such as {missing[0]}, which would be random."
+            )
         self.model.to(settings.device).eval().requires_grad_(False)
         # Nothing is generated, so a decoder's cache of keys and values would only cost memory.
         self.model.config.use_cache = False
@@ -79,11 +97,11 @@ class Encoder:
         self.pads_left = side == "left" and _position_table(self.model) is None
 
     def encode(self, texts: Sequence[str], *, queries: bool, progress: bool = False) -> np.ndarray:
-        """One float32 unit vector a text. Only queries get the prompt."""
+        """Return one float32 vector a text."""
         import torch
         from tqdm import tqdm
 
-        prompt = self.settings.prompt if queries else ""
+        prompt = self.settings.prompt if queries else self.settings.document_prompt
         # Texts of like length share a batch, so that little is spent on padding.
         tokens = self._tokenize([prompt + text for text in texts])
         order = sorted(range(len(texts)), key=lambda row: -len(tokens[row]))
@@ -93,9 +111,7 @@ class Encoder:
                 rows = order[start : start + self.settings.batch_size]
                 vectors[rows] = self.embed(*self._pad([tokens[row] for row in rows])).cpu().numpy()
                 bar.update(len(rows))
-        if not np.isfinite(vectors).all():
-            raise EncoderError(f"The model gave NaN or infinity in {self.settings.dtype}; try float32.")
-        return vectors
+        return _finite(vectors, self.settings)
 
     def embed(self, token_ids: Any, mask: Any) -> Any:
         """The unit vectors of one padded batch, as a float32 tensor."""
@@ -133,6 +149,60 @@ class Encoder:
         return torch.from_numpy(token_ids).to(device), torch.from_numpy(mask).to(device)
 
 
+class LibraryEncoder(Encoder):
+    """Any model of sentence-transformers, run by that library."""
+
+    def __init__(self, folder: Path, settings: EncoderSettings) -> None:
+        _prepare_torch(settings.device)
+        self.settings, self.model = settings, library_model(folder, settings)
+        self.tokenizer, self.max_tokens = self.model.tokenizer, self.model.max_seq_length
+        self.dimension = self.encode(["text"], queries=False).shape[1]
+
+    def encode(self, texts: Sequence[str], *, queries: bool, progress: bool = False) -> np.ndarray:
+        if not texts:
+            return np.empty((0, self.dimension), dtype=np.float32)
+        vectors = (self.model.encode_query if queries else self.model.encode_document)(
+            list(texts),
+            prompt=self.settings.prompt if queries else self.settings.document_prompt,
+            batch_size=self.settings.batch_size,
+            normalize_embeddings=self.settings.normalize,
+            show_progress_bar=progress,
+        )
+        return _finite(vectors.astype(np.float32), self.settings)
+
+    def embed(self, token_ids: Any, mask: Any) -> Any:
+        import torch
+
+        vectors = self.model({"input_ids": token_ids, "attention_mask": mask})["sentence_embedding"].float()
+        return torch.nn.functional.normalize(vectors, dim=-1) if self.settings.normalize else vectors
+
+
+def load_encoder(folder: Path, settings: EncoderSettings) -> Encoder:
+    return (LibraryEncoder if settings.through_library else Encoder)(folder, settings)
+
+
+def library_model(folder: Path, settings: EncoderSettings) -> Any:
+    import sentence_transformers
+    import torch
+    import transformers
+
+    transformers.logging.disable_progress_bar()
+    options = {"dtype": getattr(torch, settings.dtype)}
+    options |= {} if settings.attention == "auto" else {"attn_implementation": settings.attention}
+    model = sentence_transformers.SentenceTransformer(
+        str(folder), device=settings.device, model_kwargs=options, **_ONLY_FILES
+    )
+    if settings.max_tokens:
+        model.max_seq_length = settings.max_tokens
+    return model.to(options["dtype"]).eval().requires_grad_(False)
+
+
+def _finite(vectors: np.ndarray, settings: EncoderSettings) -> np.ndarray:
+    if not np.isfinite(vectors).all():
+        raise EncoderError(f"The model gave NaN or infinity in {settings.dtype}; try float32.")
+    return vectors
+
+
 def _prepare_torch(device: str) -> None:
     # cuBLAS is repeatable only with a fixed workspace, and reads this when it starts.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
@@ -157,7 +227,7 @@ def _pooling(folder: Path, model: Any) -> str:
     modules = _read_json(folder / "modules.json")
     paths = {module["type"].rpartition(".")[2]: module["path"] for module in modules}
     if extra := sorted(set(paths) - {"Transformer", "Pooling", "Normalize"}):
-        raise EncoderError(f"{folder} needs the module {extra[0]}; set pooling to encode without it.")
+        raise EncoderError(f"{folder} needs the module {extra[0]}, and so `through_library`.")
     config = _read_json(folder / paths.get("Pooling", "1_Pooling") / "config.json")
     if not config:
         # In a decoder, only the last token has seen the whole text.

@@ -1,118 +1,120 @@
-"""The geometry of the page's charts. The template draws them as SVG, and escapes every label."""
+"""What each chart shows, with its ticks and limits. templates/charts.js hands that to Vega-Lite."""
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
+from typing import Any
 
 from searchgrade.harness.scoring import CANDIDATE
 from searchgrade.report.standing import Standing
+from searchgrade.results.figures import label, shown
 from searchgrade.results.stored import StoredResult
-from searchgrade.results.summary import shown
 
-WIDTH, HEIGHT = 860, 260
-LEFT, RIGHT, TOP, BOTTOM = 84, 24, 16, 44
+Chart = dict[str, Any]
 
-
-@dataclass(frozen=True)
-class Axis:
-    title: str
-    low: float
-    high: float
-    ticks: dict[float, str]
-    logarithmic: bool = False
-
-    def share(self, value: float) -> float:
-        scale = math.log if self.logarithmic else float
-        return (scale(value) - scale(self.low)) / (scale(self.high) - scale(self.low))
+_LEAST_SECONDS = 1e-4
+_FARTHEST_TIMEOUT = 100
+"""A timeout of more than this many times the slowest call would flatten the chart, so it is only named."""
 
 
-@dataclass(frozen=True)
-class Point:
-    x: float
-    y: float
-    kind: str
-    tip: str
-    label: str = ""
-
-
-@dataclass(frozen=True)
-class Chart:
-    x_axis: Axis
-    y_axis: Axis
-    points: list[Point]
-    rules: dict[str, float]
-    """Horizontal lines, by label."""
-
-    def x(self, value: float) -> float:
-        return round(LEFT + self.x_axis.share(value) * (WIDTH - LEFT - RIGHT), 1)
-
-    def y(self, value: float) -> float:
-        return round(HEIGHT - BOTTOM - self.y_axis.share(value) * (HEIGHT - TOP - BOTTOM), 1)
-
-
-def _log_axis(name: str, values: Sequence[float]) -> Axis:
-    low, high = min(values) / 1.6, max(values) * 1.6
-    steps = (1, 2, 5) if high / low < 200 else (1,)
-    powers = range(math.floor(math.log10(low)), math.ceil(math.log10(high)) + 1)
-    ticks = [step * 10.0**power for power in powers for step in steps]
-    return Axis(
-        name,
-        low,
-        high,
-        {tick: shown(name, tick).replace(".00 ", " ") for tick in ticks if low <= tick <= high},
-        True,
-    )
-
-
-def latency(result: StoredResult) -> Chart | None:
-    """Return the chart of every timed call, round after round."""
-    calls = [call for call in result.calls if call["round"]]
-    if not calls:
-        return None
-    points, places = [], dict[int, list[int]]()
-    for place, call in enumerate(calls):
-        cold = result.has_a_call_for_each_query and call["round"] not in places
-        places.setdefault(call["round"], []).append(place)
-        kind = "lost" if call["reason"] else "reference" if call["role"] != CANDIDATE else "call"
-        tip = f"{call['name']}: {shown('seconds', call['seconds'])} {call['message'] or ''}"
-        points.append(Point(place, max(call["seconds"], 1e-4), f"{kind} cold" if cold else kind, tip))
-    ticks = {
-        sum(found) / len(found): f"round {number}"
-        for number, found in list(places.items())[:: len(places) // 12 + 1]
+def _axis(title: str, name: str, ticks: Sequence[float], limits: Mapping[str, float], is_log: bool) -> Chart:
+    return {
+        "title": f"{title} (log scale)" if is_log else title,
+        "log": is_log,
+        "ticks": [[tick, shown(name, tick)] for tick in ticks],
+        "limits": [
+            {"value": value, "text": f"{what}: {shown(name, value)}"} for what, value in limits.items()
+        ],
     }
-    rules = {label: result.details["settings"][name] for label, name in result.task.time_marks.items()}
-    x_axis = Axis("calls, in order", -1, len(calls), ticks)
-    return Chart(
-        x_axis, _log_axis("seconds", [*(point.y for point in points), *rules.values()]), points, rules
+
+
+def _log_axis(title: str, name: str, values: Sequence[float], limits: Mapping[str, float]) -> Chart:
+    """Return an axis with a few round ticks, of which the first and the last lie beyond all that it shows."""
+    limits = {what: value for what, value in limits.items() if value > 0}
+    low, high = min(*values, *limits.values(), math.inf) / 1.05, max(*values, *limits.values(), 0) * 1.05
+    first, last = math.floor(math.log10(low)), math.ceil(math.log10(high))
+    if high / low < 15:
+        ticks = [step * 10.0**power for power in range(first, last + 1) for step in (1, 2, 5)]
+    else:
+        stride = -(-(last - first) // 4)
+        ticks = [10.0**power for power in range(first, last + stride, stride)]
+    start, end = max(tick for tick in ticks if tick <= low), min(tick for tick in ticks if tick >= high)
+    return _axis(title, name, [tick for tick in ticks if start <= tick <= end], limits, is_log=True)
+
+
+def _share_axis(title: str, values: Sequence[float], limits: Mapping[str, float]) -> Chart:
+    low, high = min(*values, *limits.values(), 1), max(*values, *limits.values(), 0)
+    step = next(step for step in (0.01, 0.05, 0.1, 0.25) if high - low <= 3 * step or step == 0.25)
+    first = max(0, math.ceil(low / step - 1e-9) - 1)
+    last = min(round(1 / step), math.floor(high / step + 1e-9) + 1)
+    return _axis(
+        title, "", [round(count * step, 2) for count in range(first, last + 1)], limits, is_log=False
     )
 
 
-def quality_against_speed(board: Sequence[Standing]) -> Chart | None:
-    quality, speed = board[0].result.task.headline
-    points = [
-        Point(
-            metrics[speed],
-            metrics[quality],
-            "lost" if one.result.details["reason"] else "call",
-            one.result.name,
-            str(number),
-        )
-        for number, one in enumerate(board, 1)
-        if {quality, speed} <= (metrics := one.result.details["metrics"]).keys()
-    ]
-    if not points:
+def _limits(result: StoredResult, settings_by_label: Mapping[str, str]) -> dict[str, float]:
+    return {what: result.details["settings"][name] for what, name in settings_by_label.items()}
+
+
+def calls(result: StoredResult) -> Chart | None:
+    """Return the chart of every timed call, round after round."""
+    if not (timed := [call for call in result.calls if call["round"]]):
         return None
-    gates = [gate for one in board for gate in one.result.details["gates"] if gate["name"] == quality]
-    rules = {"gate": gates[0]["bound"]} if gates else {}
-    values = [*(point.y for point in points), *rules.values()]
-    low, high = math.floor(min(values) * 20 - 0.5) / 20, min(1.0, math.ceil(max(values) * 20) / 20)
-    low = max(0.0, low)
-    high = max(high, low + 0.05)
-    ticks = {tick: f"{tick:.3g}" for tick in (low + (high - low) * step / 5 for step in range(6))}
-    pad = (high - low) * 0.08
-    return Chart(
-        _log_axis(speed, [point.x for point in points]),
-        Axis(quality, low - pad, high + pad, ticks),
-        points,
-        rules,
-    )
+    points, starts = list[list[Any]](), dict[int, int]()
+    for place, call in enumerate(timed):
+        is_cold = starts.setdefault(call["round"], place) == place and result.has_a_call_for_each_query
+        kind = (
+            "failed"
+            if call["reason"]
+            else "reference"
+            if call["role"] != CANDIDATE
+            else "cold"
+            if is_cold
+            else "call"
+        )
+        points.append([float(f"{max(call['seconds'], _LEAST_SECONDS):.4g}"), kind, call["name"]])
+    seconds, limits = [call[0] for call in points], _limits(result, result.task.time_marks)
+    if (timeout := result.details["settings"]["timeout_seconds"]) <= _FARTHEST_TIMEOUT * max(seconds):
+        limits["Timeout"] = timeout
+    rounds = [[place, str(number)] for number, place in starts.items()][:: len(starts) // 10 + 1]
+    return {
+        "points": points,
+        "rounds": rounds,
+        "axis": _log_axis("Time of a call", "seconds", seconds, limits),
+    }
+
+
+def overview(board: Sequence[Standing]) -> list[Chart]:
+    """Return a chart of quality and one of speed. Each submission has a row, so no labels collide."""
+    first, charts = board[0].result, []
+    quality, speed = headline(board)
+    for name in (quality, speed):
+        shown_results = [one for one in board if one.result.details["metrics"].get(name) is not None]
+        rows = [
+            {
+                "row": number,
+                "name": f"{one.rank}. {one.result.name}" if one.rank else one.result.name,
+                "value": (value := one.result.details["metrics"][name]),
+                "text": shown(name, value),
+                "kind": "failed" if one.result.details["reason"] else "call",
+            }
+            for number, one in enumerate(shown_results)
+        ]
+        gates = [
+            gate["bound"] for one in board for gate in one.result.details["gates"] if gate["name"] == name
+        ]
+        title, limits = label(first.task, name), {"Gate": gates[0]} if gates else {}
+        if values := [row["value"] for row in rows]:
+            axis = (
+                _share_axis(title, values, limits)
+                if name == quality
+                else _log_axis(title, name, values, limits | _limits(first, first.task.speed_marks))
+            )
+            charts.append({"rows": rows, "axis": axis})
+    return charts
+
+
+def headline(board: Sequence[Standing]) -> tuple[str, str]:
+    """Return the metrics of quality and of speed. Without a reference, speed is the time itself."""
+    quality, speed = board[0].result.task.headline
+    known = {name for one in board for name in one.result.details["metrics"]}
+    return quality, "seconds" if speed not in known and "seconds" in known else speed

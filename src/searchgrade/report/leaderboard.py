@@ -22,7 +22,7 @@ from searchgrade.store.digests import digest_of
 from searchgrade.store.files import write_atomically
 
 Rated = tuple[StoredResult, Any]
-"""A result with its resampled rewards, or with None if it has no reward."""
+"""A result with its resamplings, or with None if it has no reward."""
 
 
 def _conditions(result: StoredResult) -> str:
@@ -34,20 +34,21 @@ def _conditions(result: StoredResult) -> str:
 def _rank(rated: list[Rated]) -> list[Standing]:
     if rated[0][1] is None:
         return [Standing(result, None, None, []) for result, _ in rated]
-    results, samples = zip(*sorted(rated, key=lambda one: -one[0].details["reward"]), strict=True)
-    matrix = np.array(samples)
+    results, samples = zip(*sorted(rated, key=lambda one: -one[0].progress), strict=True)
+    merits = np.array([one.merits for one in samples])
+    ranks = [1 + sum(other.progress > result.progress for other in results) for result in results]
     return [
         Standing(
             result,
-            rank=1 + sum(other.details["reward"] > result.details["reward"] for other in results),
-            interval=uncertainty.interval(own),
-            tied_with=[
-                other.name
-                for other, is_apart in zip(results, uncertainty.can_tell_apart(own, matrix), strict=True)
-                if other is not result and not is_apart
+            rank,
+            uncertainty.interval(own.rewards),
+            [
+                (ranks[at], results[at].name)
+                for at in np.flatnonzero(~uncertainty.can_tell_apart(own.merits, merits))
+                if results[at] is not result
             ],
         )
-        for result, own in zip(results, samples, strict=True)
+        for result, rank, own in zip(results, ranks, samples, strict=True)
     ]
 
 
@@ -62,10 +63,10 @@ def _row(group: str, standing: Standing) -> dict[str, Any]:
         "rank": standing.rank,
         "submission": standing.result.name,
         "reward": details["reward"],
-        "progress": details.get("progress"),
+        "progress": None if details["reward"] is None else standing.result.progress,
         "reward_low": low,
         "reward_high": high,
-        "cannot_be_told_from": ", ".join(standing.tied_with),
+        "cannot_be_told_from": ", ".join(name for _, name in standing.tied_with),
         "integrity": details["integrity"]["verdict"],
         "disturbed": bool(details["disturbances"]),
         **{key: details[key] for key in ("status", "reason", "message")},
@@ -103,7 +104,7 @@ def _read_all(results: Path) -> tuple[dict[str, list[Rated]], list[str]]:
         try:
             result = StoredResult.load(folder)
             require_whole(folder, result.details)
-            samples = None if result.details["reward"] is None else uncertainty.resampled_rewards(result)
+            samples = None if result.details["reward"] is None else uncertainty.resampled(result)
             groups[_conditions(result)].append((result, samples))
         except (GradingError, OSError, LookupError, TypeError, ValueError) as error:
             cause = error if isinstance(error, GradingError) else f"It is damaged ({error!r})."

@@ -41,12 +41,16 @@ class Mean:
     def interval(self) -> tuple[float, float]:
         return uncertainty.interval(self.samples)
 
+    @property
+    def order(self) -> tuple[float, float]:
+        return -self.reward, -statistics.fmean(result.progress for result in self.results)
+
     def rank_in(self, board: Sequence["Mean"]) -> int:
-        return 1 + sum(other.reward > self.reward for other in board)
+        return 1 + sum(other.order < self.order for other in board)
 
 
 def mean_boards(
-    groups: Mapping[str, Sequence[tuple[StoredResult, np.ndarray | None]]],
+    groups: Mapping[str, Sequence[tuple[StoredResult, uncertainty.Resampled | None]]],
 ) -> dict[str, list[Mean]]:
     """Return the means, best first. Those are ranked together that come from the very same groups."""
     instances = defaultdict(list)
@@ -62,5 +66,7 @@ def mean_boards(
         if len(found) > 1:
             found.sort(key=lambda one: one[1].details["dataset"]["seed"])
             own_groups, results, drawn = zip(*found, strict=True)
-            boards[digest_of(own_groups)[:8]].append(Mean(list(results), np.mean(drawn, axis=0)))
-    return {group: sorted(board, key=lambda mean: -mean.reward) for group, board in boards.items()}
+            boards[digest_of(own_groups)[:8]].append(
+                Mean(list(results), np.mean([one.rewards for one in drawn], axis=0))
+            )
+    return {group: sorted(board, key=lambda mean: mean.order) for group, board in boards.items()}

@@ -1,18 +1,22 @@
 """Bootstrap intervals of a reward, by scoring resampled queries and rounds with the task's own formula."""
 
 import functools
+import math
 from collections import defaultdict
 from collections.abc import Sequence
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from searchgrade.errors import GradingError, Reason
-from searchgrade.harness.scoring import UNTIMED, Measured, Resamples
+from searchgrade.errors import GradingError
+from searchgrade.harness.scoring import CANDIDATE, UNTIMED, Measured, Resamples, Score
+from searchgrade.results.progress import of_loss, of_reward
 from searchgrade.results.stored import StoredResult
 
 RESAMPLES = 1000
-_GATE_REASONS = (None, Reason.QUALITY_GATE, Reason.RUNTIME_GATE)
+
+Indices = Sequence[int] | np.ndarray
 
 
 class Rescorer:
@@ -27,13 +31,14 @@ class Rescorer:
         for call in sorted(result.calls, key=lambda call: place.get(call["query_id"], 0)):
             self._calls[call["round"]].append(call)
 
-    def reward(self, queries: Sequence[int], rounds: Sequence[int]) -> float:
+    def reward(self, queries: Indices, rounds: Indices) -> float:
         """Return the reward, or NaN where that sample would have been no measurement."""
+        return float(score.reward) if (score := self.score(queries, rounds)) else math.nan
+
+    def score(self, queries: Indices, rounds: Indices) -> Score | None:
         averages = np.bincount(queries, minlength=len(self._values)) @ self._values / len(queries)
         calls, means = {}, []
-        for number, source in enumerate(
-            [0, *rounds]
-        ):  # round 0 is the untimed calls, which every sample keeps
+        for number, source in enumerate([UNTIMED, *rounds]):  # every sample keeps the untimed calls
             found = self._calls[source]
             calls[number] = [found[at] for at in queries] if self._by_query and found else found
             means += [
@@ -42,9 +47,9 @@ class Rescorer:
                 if of_round == source
             ]
         try:
-            return float(self._score(Measured(calls, means, len(queries)), self._options).reward)
+            return self._score(Measured(calls, means, len(queries)), self._options)
         except GradingError:
-            return float("nan")
+            return None
 
     def resamples(self, queries: np.ndarray, counts: np.ndarray, rounds: np.ndarray) -> Resamples:
         """Return many drawings at once. `counts` says how often each has each query."""
@@ -73,32 +78,63 @@ class Rescorer:
 
 
 @functools.lru_cache(1)
-def _drawn_queries(count: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return the drawn queries, and how often each drawing has each.
+def _drawn_queries(count: int, first: int | None) -> tuple[np.ndarray, np.ndarray]:
+    """Return the drawn queries, and how often each drawing has each. `first` is in every drawing just once.
 
     Results on the same queries draw the same samples of them, so that their differences are paired.
     """
-    queries = np.random.default_rng(0).integers(count, size=(RESAMPLES, count))
+    kept = [] if first is None else [first]
+    others = np.delete(np.arange(count, dtype=np.int32), kept)
+    drawn = np.random.default_rng(0).choice(others, (RESAMPLES, len(others)))
+    queries = np.hstack([np.full((RESAMPLES, len(kept)), kept, np.int32), drawn])
     return queries, np.array([np.bincount(drawing, minlength=count) for drawing in queries], float)
 
 
-def resampled_rewards(result: StoredResult) -> np.ndarray:
-    """Return the reward of each resampling of the queries and the rounds."""
-    if result.details["reason"] not in _GATE_REASONS:
-        return np.zeros(RESAMPLES)
-    rescorer, (queries, counts) = Rescorer(result), _drawn_queries(len(result.per_query.query_ids))
+def drawings(result: StoredResult) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Return for each resampling its queries, how often it has each, and its rounds.
+
+    Where each query is a call, every round has exactly one cold start, so the first query is not drawn.
+    """
+    query_ids = result.per_query.query_ids
+    first = query_ids.index(result.calls[0]["query_id"]) if result.has_a_call_for_each_query else None
     of_rounds = np.random.default_rng(int(result.details["digests"]["result"], 16))
-    rounds = of_rounds.choice(result.rounds, (RESAMPLES, len(result.rounds)))
-    if all_at_once := result.task.score_resamples:
-        return all_at_once(rescorer.resamples(queries, counts, rounds), result.options)
-    return np.array(
-        [rescorer.reward(*drawing) for drawing in zip(queries.tolist(), rounds.tolist(), strict=True)]
+    return *_drawn_queries(len(query_ids), first), of_rounds.choice(
+        result.rounds, (RESAMPLES, len(result.rounds))
     )
+
+
+@dataclass(frozen=True)
+class Resampled:
+    """A result's figures in each resampling of the queries and the rounds."""
+
+    rewards: np.ndarray
+    merits: np.ndarray
+    """Like `progress`, these follow the rewards, and also order those that are 0."""
+
+
+def resampled(result: StoredResult) -> Resampled:
+    if not result.is_complete:
+        return Resampled(np.zeros(RESAMPLES), np.full(RESAMPLES, result.progress))
+    rescorer, (queries, counts, rounds) = Rescorer(result), drawings(result)
+    drawn = rescorer.resamples(queries, counts, rounds)
+    if all_at_once := result.task.score_resamples:
+        rewards = all_at_once(drawn, result.options)
+    else:
+        rewards = np.array([rescorer.reward(*drawing) for drawing in zip(queries, rounds, strict=True)])
+    if rewards.all():
+        return Resampled(rewards, of_reward(rewards))
+    # A result that is only too slow is told from others by its time, and any other by its quality.
+    if not result.details["reward"] and (result.details.get("loss") or {}).get("kind") == "speed":
+        at_zero = of_loss("speed", 1 / (1 + np.median(drawn.seconds(CANDIDATE), axis=(1, 2))))
+    else:
+        qualities = [drawn.quality(CANDIDATE, name).mean(axis=1) for name in result.task.measures]
+        at_zero = of_loss("quality", np.mean(qualities, axis=0))
+    return Resampled(rewards, np.where(rewards == 0, at_zero, of_reward(rewards)))
 
 
 def rewards_by_round(result: StoredResult) -> list[float]:
     """Return what each round would have earned alone."""
-    if result.details["reason"] not in _GATE_REASONS:
+    if not result.is_complete:
         return []
     rescorer = Rescorer(result)
     return [rescorer.reward(range(len(result.per_query.query_ids)), [number]) for number in result.rounds]
@@ -112,7 +148,7 @@ def interval(samples: np.ndarray) -> tuple[float, float]:
 
 def can_tell_apart(one: np.ndarray, others: np.ndarray) -> np.ndarray:
     """Say of each row of `others` whether the middle 95% of its differences from `one` leaves out 0."""
-    differences = one - others
+    differences = np.round(one - others, 12)
     most = 0.025 * np.count_nonzero(~np.isnan(differences), axis=-1)
     return np.asarray(np.minimum((differences <= 0).sum(axis=-1), (differences >= 0).sum(axis=-1)) < most)
 

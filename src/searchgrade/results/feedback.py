@@ -8,7 +8,8 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from searchgrade.errors import Reason, printable
-from searchgrade.results.summary import shown
+from searchgrade.results.figures import shown
+from searchgrade.results.summary import log_lines
 from searchgrade.tasks import task_named
 
 # A name in braces is a setting of the task.
@@ -57,7 +58,7 @@ def _lines(details: Mapping[str, Any]) -> Iterator[str]:
             yield details["message"]
         for call in failed_calls[:1]:
             said = "" if call["message"] == details["message"] else f"{call['name']}: {call['message']}\n"
-            yield said + (call["stderr"] and f"The end of its stderr:\n{call['stderr']}")
+            yield said + "\n".join(log_lines(call))
 
 
 def feedback_of(details: Mapping[str, Any]) -> str:

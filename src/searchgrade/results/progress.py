@@ -13,7 +13,13 @@ _OF_FAILURE = {"build": 0.05, "run": 0.1}
 _RANGE_OF_LOSS = {"quality": (0.2, 0.4), "speed": (0.4, 0.5)}
 
 
-def of_reward(reward: float) -> float:
+def of_loss(kind: str, closeness: Any) -> Any:
+    """Return the progress of a result with reward 0 that ran to its end, or of each in an array."""
+    low, high = _RANGE_OF_LOSS[kind]
+    return low + (high - low) * closeness
+
+
+def of_reward(reward: Any) -> Any:
     """Return the progress of a reward above 0, which is above that of every result with reward 0."""
     return 0.5 + reward / 2
 
@@ -27,5 +33,4 @@ def progress_of(details: Mapping[str, Any]) -> float | None:
     if details["failed_in"]:
         return _OF_FAILURE[details["failed_in"]]
     loss = details["loss"] or {"kind": "quality", "closeness": 0.0}
-    low, high = _RANGE_OF_LOSS[loss["kind"]]
-    return float(low + (high - low) * loss["closeness"])
+    return float(of_loss(loss["kind"], loss["closeness"]))

@@ -17,6 +17,7 @@ OWN_STEPS = f"{STEPS}/of"
 """Beside the results, which come and go as whole folders, this has a folder of steps for each."""
 REPLAY = "replay.json"
 CALIBRATION = "calibration.json"
+CALIBRATED_SETTINGS = "calibrated.yaml"
 LEADERBOARD = ("leaderboard.html", "leaderboard.csv", "leaderboard.parquet")
 
 

@@ -9,10 +9,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from searchgrade.errors import GradingError
+from searchgrade.errors import GradingError, Reason
 from searchgrade.formats import tables
 from searchgrade.harness.scoring import CANDIDATE
 from searchgrade.harness.task import Task
+from searchgrade.results.progress import progress_of
 from searchgrade.results.published import DETAILS, read_details
 from searchgrade.settings.task import TaskSettings
 from searchgrade.tasks import task_named
@@ -56,6 +57,18 @@ class StoredResult:
     @cached_property
     def options(self) -> TaskSettings:
         return self.task.options(self.details["settings"])
+
+    @property
+    def is_complete(self) -> bool:
+        """Say whether its rounds were answered, so that other draws of them can be scored."""
+        is_at_a_gate = self.details["reason"] in (None, Reason.QUALITY_GATE, Reason.RUNTIME_GATE)
+        return is_at_a_gate and not self.details.get("failed_in")
+
+    @cached_property
+    def progress(self) -> float:
+        """Return its progress, which for a result that was stored without one follows from its reason."""
+        failed_in = None if self.is_complete else "run" if self.calls else "build"
+        return progress_of({"failed_in": failed_in, "loss": None} | self.details) or 0.0
 
     @cached_property
     def builds(self) -> list[dict[str, Any]]:

@@ -2,23 +2,27 @@
 
 import json
 import shlex
-from collections import defaultdict
 from pathlib import Path
 from typing import Any
 
 from searchgrade.errors import printable
-from searchgrade.results.published import read_details
+from searchgrade.results.figures import shown
+from searchgrade.results.published import CALIBRATED_SETTINGS, read_details
 
 
-def shown(name: str, value: float | None) -> str:
-    """Return a figure in the unit that its name ends with."""
-    if value is None:
-        return "-"
-    if name.endswith("seconds"):
-        return f"{value * 1000:.2f} ms" if value < 1 else f"{value:.2f} s"
-    if name.endswith("bytes"):
-        return f"{value / 2**20:,.1f} MiB"
-    return f"{value:.4g}"
+def figure(details: dict[str, Any], name: str) -> str:
+    """Return one of a result's metrics in its unit, and marked if it is only a bound."""
+    return f"{details.get('bounds', {}).get(name, '')} {shown(name, details['metrics'].get(name))}".strip()
+
+
+def log_lines(call: dict[str, Any]) -> list[str]:
+    """Return the ends of what a failed call wrote, each beneath its stream's name."""
+    return [
+        line
+        for name in ("stdout", "stderr")
+        if call.get(name)
+        for line in (f"{name}:", *call[name].splitlines())
+    ]
 
 
 def remarks(details: dict[str, Any]) -> list[str]:
@@ -30,7 +34,14 @@ def remarks(details: dict[str, Any]) -> list[str]:
     lines = [f"Unenforced: {cause}" for cause in missing]
     if dataset["split"] == "public":
         lines.append("This is a public score: the submission could read the labels.")
-    if changed:
+    lines += details.get("notes", ())
+    if reduced := details.get("reduced_by_host"):
+        less = (
+            f"{name} {shown(name, has)} of {shown(name, details['settings'][name])}"
+            for name, has in reduced.items()
+        )
+        lines.append(f"This host has less to give than the settings ask for: {', '.join(less)}.")
+    if changed := {name: value for name, value in changed.items() if name not in (reduced or ())}:
         lines.append("Changed settings: " + ", ".join(f"{name}={value}" for name, value in changed.items()))
     if details.get("slots", 1) > 1:
         lines.append(f"It was timed in one of {details['slots']} slots.")
@@ -60,19 +71,14 @@ def summary(folder: Path) -> str:
         ]
     if details["reason"]:
         lines.append(f"  rejected ({details['reason']}): {details['message']}")
-    elif details["loss"]:
+    elif details.get("loss"):
         lines.append(f"  {details['message']}")
-    bound = defaultdict(str, {name: f"{side} " for name, side in details["bounds"].items()})
     for gate in details["gates"]:
-        verdict = "passed" if gate["passed"] else "FAILED"
-        value = f"{bound[gate['name']]}{gate['value']:.4g}"
-        lines.append(f"  gate {gate['name']}: {value} {gate['comparison']} {gate['bound']:g}, {verdict}")
+        name, verdict = gate["name"], "passed" if gate["passed"] else "FAILED"
+        needed = f"{gate['comparison']} {shown(name, gate['bound'])}"
+        lines.append(f"  gate {name}: {figure(details, name)} {needed}, {verdict}")
     gated = {gate["name"] for gate in details["gates"]}
-    lines += [
-        f"  {name}: {bound[name]}{shown(name, value)}"
-        for name, value in details["metrics"].items()
-        if name not in gated
-    ]
+    lines += [f"  {name}: {figure(details, name)}" for name in details["metrics"] if name not in gated]
     lines.append(f"  integrity: {details['integrity']['verdict']}")
     lines.append(
         f"  data: {dataset['origin']}, {dataset['documents']:,} documents, {dataset['queries']:,} "
@@ -81,7 +87,7 @@ def summary(folder: Path) -> str:
     lines += [f"  {remark}" for remark in remarks(details)]
     for call in details["failed_calls"][:1]:
         lines.append(f"  first failed call, {call['name']}: {call['message']}")
-        lines += [f"    {line}" for line in call["stderr"].splitlines()]
+        lines += [f"    {line}" for line in log_lines(call)]
         lines.append(f"    repeat it with: {replay_command(folder, call['name'])}")
     return printable("\n".join([*lines, f"  results: {folder}"]))
 
@@ -117,4 +123,11 @@ def calibration_summary(path: Path) -> str:
             ),
             "  rounds that bring it to {wanted_deviation}: {rounds_needed}".format_map(steady),
         ]
+    if fitted := report.get("fitted_settings"):
+        lines.append(
+            f"  settings that fit this data: {', '.join(f'{name}={value}' for name, value in fitted.items())}"
+        )
+        lines.append(
+            f"    use them with: --configfile {shlex.quote(str(path.with_name(CALIBRATED_SETTINGS)))}"
+        )
     return printable("\n".join([*lines, f"  report: {path}"]))

@@ -15,11 +15,18 @@ _PATH_SETTINGS = (
     *("submission", "dataset", "results", "cache", "hidden"),
     *("secret", "python", "cgroup_parent", "assets_lock"),
 )
+_NULLS = ("null", "None", "~")
 _adapter: Callable[[type], TypeAdapter[Any]] = functools.cache(TypeAdapter)
 
 
 def read_settings(file: Path) -> Mapping[str, Any]:
-    return yaml.safe_load(file.read_bytes()) or {}
+    try:
+        settings = yaml.safe_load(file.read_bytes()) or {}
+    except yaml.YAMLError as error:
+        raise GradingError(f"{file} is not YAML: {error}") from error
+    if not isinstance(settings, dict):
+        raise GradingError(f"{file} must hold settings, each as `name: value`.")
+    return settings
 
 
 read_defaults = functools.cache(read_settings)
@@ -46,8 +53,8 @@ def as_typed(config: Mapping[str, Any], words: Sequence[str]) -> dict[str, Any]:
     return typed
 
 
-def from_words(words: Sequence[str]) -> dict[str, Any]:
-    """Return the settings in the KEY=VALUE words of a command line."""
+def from_words(words: Sequence[str], file: Path | None) -> dict[str, Any]:
+    """Return the settings in the KEY=VALUE words of a command line, over those in a file."""
     settings = {}
     for key, equals, text in (word.partition("=") for word in words):
         if not equals:
@@ -56,7 +63,7 @@ def from_words(words: Sequence[str]) -> dict[str, Any]:
             settings[key] = yaml.safe_load(text)
         except yaml.YAMLError:
             settings[key] = text
-    return as_typed(settings, words)
+    return merged(read_settings(file) if file else {}, as_typed(settings, words))
 
 
 def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
@@ -69,14 +76,26 @@ def merged(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, A
             and "model" in old
             and "url" not in old
             and not isinstance(value, Mapping)
+            and value not in (None, *_NULLS)
         ):
             value = {"model": value}
         # The two ways to name a GPU exclude each other, so one replaces the other.
         if isinstance(old, Mapping) and isinstance(value, Mapping) and name != "gpu":
             value = merged(old, value)
         # Snakemake hands nested values over as strings.
-        values[name] = None if value in ("null", "None", "~") and name != "prompt" else value
+        values[name] = None if value in _NULLS and not name.endswith("prompt") else value
     return values
+
+
+def without_replaced_models(contract: Mapping[str, Any], given: Any) -> dict[str, Any]:
+    """Return the contract without the settings of each model in whose place another is given."""
+    asked = merged(contract, given) if isinstance(given, Mapping) else contract
+    return {
+        name: value
+        for name, value in contract.items()
+        if not (isinstance(value, Mapping) and "model" in value)
+        or (asked[name] or {}).get("model") == value["model"]
+    }
 
 
 def _explain(problem: Mapping[str, Any], section: str) -> str:

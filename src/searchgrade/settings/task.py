@@ -64,7 +64,9 @@ class Model:
 
     model: Name
     pooling: Literal["auto", "mean", "cls", "last"] = "auto"
-    prompt: str = ""
+    prompt: str | None = None
+    document_prompt: str | None = None
+    normalize: bool = False
     dtype: Literal["auto", "float32", "bfloat16", "float16"] = "auto"
     max_tokens: Annotated[int, Field(ge=0)] = 0
     batch_size: Count = 32
@@ -74,6 +76,7 @@ class Model:
     def encoder_settings(self, on_gpu: bool = False) -> EncoderSettings:
         values: dict[str, Any] = dataclasses.asdict(self) | {"device": "cuda" if on_gpu else "cpu"}
         del values["model"]
+        values |= {"prompt": self.prompt or "", "document_prompt": self.document_prompt or ""}
         if self.dtype == "auto":
             values["dtype"] = "bfloat16" if on_gpu else "float32"
         return EncoderSettings(**values)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from pathlib import Path
 
 from searchgrade.data.request import UnknownLayout
 from searchgrade.errors import GradingError
@@ -16,12 +17,20 @@ def require_named_things(gradings: Sequence[GradingSpec]) -> None:
     """Raise GradingError unless these gradings of one task can start. This changes no result."""
     first = gradings[0]
     settings, folder = first.settings, first.request.folder
-    if folder and not folder.is_dir():
-        raise GradingError(f"`dataset` must be demo, full, official or a folder, and {folder} is none.")
+    if folder and not (folder.is_dir() or (folder.is_file() and first.task.data.import_vectors)):
+        kinds = "a folder or a file of vectors" if first.task.data.import_vectors else "or a folder"
+        raise GradingError(f"`dataset` must be demo, full, official, {kinds}, and {folder} is none.")
+    for grading in gradings:
+        role = grading.submission.is_bundled and first.task.bundled_models.get(grading.submission.path.name)
+        if role and role not in first.options.models():
+            raise GradingError(
+                f"The bundled `{grading.submission.name}` needs a model in `{role}`, and there is none."
+            )
     if settings.hidden and not settings.hidden.is_dir():
         raise GradingError(f"`hidden` names {settings.hidden}, which is not a folder.")
     files = {"assets_lock": settings.assets_lock}
     files |= {f"integrity.{name}": getattr(settings.integrity, name) for name in ("verdict", "trajectory")}
+    files |= {name: value for name, value in vars(first.options).items() if isinstance(value, Path)}
     for name, file in files.items():
         if file and not file.is_file():
             raise GradingError(f"`{name}` names {file}, which is not a file.")

@@ -34,6 +34,7 @@ from searchgrade.terminal import log_tail
 OUTCOME = "outcome.json"
 """The later details.json. Under its own name, a search for results would find it twice."""
 _SHOWN_FAILURES = 20
+_SHOWN_LINES = {"stdout": 4, "stderr": 12}
 _version = functools.cache(version)
 
 
@@ -131,6 +132,7 @@ def _details(job: Job, logs: Sequence[CallLog]) -> dict[str, Any]:
         "failed_in": _failed_in(built, timed),
         "loss": loss and dataclasses.asdict(loss),
         "progress": None,
+        "notes": score.notes,
         "metrics": score.metrics | _costs(built.calls, calls),
         "bounds": {
             name: "at least" if longest.metrics[name] > value else "at most"
@@ -155,6 +157,7 @@ def _details(job: Job, logs: Sequence[CallLog]) -> dict[str, Any]:
         },
         "settings": dataclasses.asdict(options),
         "changed_settings": grading.task.changes(options, grading.settings.dataset) | reduced,
+        "reduced_by_host": reduced,
         "limits": {
             "build": built.header.get("limits"),
             "run": timed[0].header.get("limits") if timed else None,
@@ -202,7 +205,10 @@ def _failed_calls(result: Path) -> list[dict[str, Any]]:
     calls = [call for name in (BUILDS, rounds.TABLE) for call in tables.read_rows(result / name)]
     return [
         {key: call[key] for key in ("name", "query_id", "reason", "message")}
-        | {"stderr": log_tail(result / published.LOGS / f"{call['name']}.stderr")}
+        | {
+            name: log_tail(result / published.LOGS / f"{call['name']}.{name}", lines)
+            for name, lines in _SHOWN_LINES.items()
+        }
         for call in [call for call in calls if call["reason"]][:_SHOWN_FAILURES]
     ]
 

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from searchgrade.errors import GradingError
+from searchgrade.errors import GradingError, is_harmless
 from searchgrade.formats import sheets
 from searchgrade.formats.lines import BadLine, Lines
 from searchgrade.settings.task import absolute
@@ -24,8 +24,8 @@ _COLUMNS = {
 
 def folder_name(name: str) -> str:
     """Return a name that Snakemake, a terminal and the files beside a result all take as just a name."""
-    plain = "".join(letter if letter.isprintable() and letter not in "{}/" else "_" for letter in name)
-    if not plain or plain.startswith(".") or plain == "calibration.json":
+    plain = "".join(letter if is_harmless(letter) and letter not in "{}/" else "_" for letter in name)
+    if not plain or plain.startswith(".") or plain in ("calibration.json", "calibrated.yaml"):
         plain = f"_{plain}"
     return plain.encode()[:_MAX_NAME_BYTES].decode(errors="ignore")
 
@@ -94,8 +94,8 @@ def _read_sheet(bundled: Mapping[str, Path], sheet: Path) -> list[Submission]:
                 raise ValueError("the path is empty")
             if name != folder_name(name):
                 raise ValueError(
-                    f"{name!r:.60} cannot name a folder: no /, braces or leading dot, at most "
-                    f"{_MAX_NAME_BYTES} bytes"
+                    f"{name!r:.60} cannot name a folder: no /, braces, control character or leading dot, "
+                    f"at most {_MAX_NAME_BYTES} bytes"
                 )
             if name in found:
                 raise ValueError(f"the name {name!r} is used twice")

@@ -126,3 +126,10 @@ def require_valid(app: Path, build_is_optional: bool, python_only: bool) -> None
             raise _invalid(f"The submission has no {name}.")
         if not script.is_executable:
             raise _invalid(f"{name} is not executable. Run: chmod +x {name}")
+        with trees.open_file(app / script.path) as file:
+            if (first := file.readline(256)).startswith(b"#!") and b"\r" in first:
+                raise _invalid(
+                    f"{name} cannot start with Windows line ends (CRLF): {first!r:.80}. Save it with LF."
+                )
+            if first.startswith(b"\xef\xbb\xbf"):
+                raise _invalid(f"{name} has a byte-order mark before {first[3:]!r:.80}. Save it without one.")

@@ -69,9 +69,11 @@ def index_dir() -> Path:
     raise SystemExit(f"There is no index at {named}. Run build.sh, and name its folder in INDEX_DIR.")
 
 
-def backbone() -> tuple[Path, EncoderSettings]:
+def backbone(normalize: bool = True) -> tuple[Path, EncoderSettings]:
     """The model folder and settings that the grader names, else the only model there is."""
-    settings = EncoderSettings(**json.loads(os.environ.get("ENCODER_SETTINGS") or "{}"))
+    settings = EncoderSettings(
+        **{"normalize": normalize} | json.loads(os.environ.get("ENCODER_SETTINGS") or "{}")
+    )
     if named := os.environ.get("BACKBONE_DIR"):
         return Path(named), settings
     folders = [path for path in MODELS.glob("*") if path.is_dir()]

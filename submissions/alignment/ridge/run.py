@@ -1,7 +1,7 @@
 """Searches the fixed vectors with the backbone's query vectors, carried over by the ridge map."""
 
 import task
-from encoder import Encoder
+from encoder import load_encoder
 from linear_map import LinearMap
 
 
@@ -10,7 +10,7 @@ def main() -> None:
     corpus = task.read_corpus(arguments.doc_vectors)
     queries = task.read_queries(arguments.queries)
     ridge = LinearMap.load(task.index_dir())
-    vectors = task.unit(ridge(Encoder(*task.backbone()).encode(queries.texts, queries=True)))
+    vectors = task.unit(ridge(load_encoder(*task.backbone()).encode(queries.texts, queries=True)))
     rankings = task.exact_search(corpus, queries, vectors, arguments.top_k)
     task.write_results(arguments.output, corpus, queries, rankings)
 

@@ -1,14 +1,14 @@
 """The time reference: exact search with the model that made the fixed vectors."""
 
 import task
-from encoder import Encoder
+from encoder import load_encoder
 
 
 def main() -> None:
     arguments = task.run_arguments()
     corpus = task.read_corpus(arguments.doc_vectors)
     queries = task.read_queries(arguments.queries)
-    teacher = Encoder(*task.backbone())
+    teacher = load_encoder(*task.backbone(normalize=False))
     if teacher.dimension != corpus.vectors.shape[1]:
         raise SystemExit(
             f"The teacher's vectors have {teacher.dimension} dimensions and the fixed ones "

@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 
 import task
-from encoder import Encoder, EncoderSettings
+from encoder import Encoder, EncoderSettings, load_encoder
 from engine import EXPORT_FOLDER
 from export import plain_tokenizer, try_export
 from exported import ExportedEncoder
@@ -20,13 +20,14 @@ def encode_corpus(
     exported = None
     if settings.device == "cpu":
         # Eager attention in float32 is what traces into plain ONNX operators.
-        original = Encoder(folder, replace(settings, dtype="float32", attention="eager"))
+        original = load_encoder(folder, replace(settings, dtype="float32", attention="eager"))
         samples = examples.queries.texts[:CHECKED_TEXTS] + corpus.texts[:CHECKED_TEXTS]
         exported = try_export(original, samples, index / EXPORT_FOLDER)
     if exported is None:
-        original = Encoder(folder, settings)
+        original = load_encoder(folder, settings)
     encoder = exported or original
-    embeddings = original.model.get_input_embeddings().weight.float().cpu().numpy()
+    tables = (layer for layer in original.model.modules() if hasattr(layer, "num_embeddings"))
+    embeddings = next(tables).weight.float().cpu().numpy()  # a model's first table is that of its word pieces
     return encoder, Encoded(
         encoder.encode(corpus.texts, queries=False), plain_tokenizer(original), embeddings
     )

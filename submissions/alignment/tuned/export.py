@@ -39,7 +39,7 @@ def try_export(encoder: Encoder, samples: Sequence[str], folder: Path) -> Export
         tokenizer.save(str(folder / TOKENIZER))
         try:
             write_graph(encoder, folder / GRAPH)
-            exported = ExportedEncoder(folder, encoder.settings.prompt)
+            exported = ExportedEncoder(folder, encoder.settings)
             cosine = (exported.encode(samples, queries=True) * expected).sum(axis=1).min()
         except (
             Exception

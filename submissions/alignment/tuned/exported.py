@@ -6,6 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+from encoder import EncoderSettings
 from tokenizers import Tokenizer
 
 GRAPH = "graph.onnx"
@@ -18,11 +19,11 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 
 class ExportedEncoder:
-    def __init__(self, folder: Path, prompt: str) -> None:
+    def __init__(self, folder: Path, settings: EncoderSettings) -> None:
         # Not at the top: an interpreter without it can still encode through torch.
         import onnxruntime
 
-        self._prompt = prompt
+        self._settings = settings
         self._tokenizer = Tokenizer.from_file(str(folder / TOKENIZER))
         options = onnxruntime.SessionOptions()
         # A thread takes whole batches: that scales better than splitting each small product, and the
@@ -33,7 +34,7 @@ class ExportedEncoder:
     def encode(self, texts: Sequence[str], *, queries: bool) -> np.ndarray:
         if not texts:
             return np.empty((0, 0), dtype=np.float32)
-        prompt = self._prompt if queries else ""
+        prompt = self._settings.prompt if queries else self._settings.document_prompt
         tokens = [self._tokenizer.encode(prompt + text).ids or [0] for text in texts]
         batches = _batches(tokens)
         with ThreadPoolExecutor(_threads()) as pool:

@@ -1,7 +1,7 @@
 """Encodes the queries with the backbone, and searches with the engine that the build fitted."""
 
 import task
-from encoder import Encoder
+from encoder import load_encoder
 from engine import EXPORT_FOLDER, Engine
 from exported import ExportedEncoder
 
@@ -11,7 +11,7 @@ def main() -> None:
     queries = task.read_queries(arguments.queries)
     folder, settings = task.backbone()
     export = task.index_dir() / EXPORT_FOLDER
-    encoder = ExportedEncoder(export, settings.prompt) if export.is_dir() else Encoder(folder, settings)
+    encoder = ExportedEncoder(export, settings) if export.is_dir() else load_encoder(folder, settings)
     vectors = encoder.encode(queries.texts, queries=True)
     corpus = task.read_corpus(arguments.doc_vectors)
     rankings = Engine.load(task.index_dir()).search(corpus, queries, vectors, arguments.top_k)

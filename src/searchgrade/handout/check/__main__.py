@@ -120,7 +120,10 @@ def _check(folder: Path, given: Path, scratch: Path) -> None:
         end_leftovers()
     if sys.platform == "linux":
         largest = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss >> 10
-        print(f"memory: {largest:,} MiB in the largest process, mapped files included")
+        print(
+            f"memory: {largest:,} MiB in the largest process of the build or a call. That includes mapped "
+            "files, which the kernel takes back before it would kill for memory."
+        )
 
 
 def main(folder: str, app: str) -> int:

@@ -13,15 +13,8 @@ from searchgrade.tasks.alignment.settings import AlignmentSettings
 
 
 def _extras(request: Request[AlignmentSettings]) -> list[str]:
-    """Return the extras that a grading needs.
-
-    Nothing is needed if the data is ready, and the references run on another interpreter.
-    """
-    return (
-        []
-        if request.settings.python and request.origin in (Origin.FOLDER, Origin.OFFICIAL)
-        else ["alignment"]
-    )
+    """Return the extras that a grading needs. The official models are known, so they need no check."""
+    return [] if request.settings.python and request.origin is Origin.OFFICIAL else ["alignment"]
 
 
 TASK = Task[AlignmentSettings](
@@ -48,6 +41,13 @@ TASK = Task[AlignmentSettings](
     bundled_models={"teacher": "teacher"},
     extras=_extras,
     score_resamples=score.score_resamples,
+    labels={
+        "accuracy": "Accuracy@1",
+        "baseline_accuracy": "Accuracy@1 of the baseline",
+        "teacher_accuracy": "Accuracy@1 of the teacher",
+        "runtime_ratio": "Share of the teacher's time",
+        "teacher_seconds": "Time of the teacher",
+    },
     briefing=Briefing(
         advice={
             "quality": "Train on the corpus and the public queries, or add lexical features.",

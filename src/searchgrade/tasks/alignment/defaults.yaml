@@ -21,3 +21,4 @@ disturbance: retime
 rounds: 5
 first: candidate
 max_runtime_ratio: 0.60
+max_seconds: null

@@ -1,4 +1,4 @@
-"""The candidate and the teacher take turns. The ridge baseline runs once, for its accuracy alone."""
+"""The candidate and any teacher take turns. The ridge baseline runs once, for its accuracy alone."""
 
 import dataclasses
 import hashlib
@@ -44,17 +44,20 @@ class _AgainstTheTeacher(BatchProtocol[AlignmentSettings]):
 
         def run(number: int, log: CallLog) -> None:
             read_into_page_cache([*candidate.folders, *weights])
-            teacher = Contestant("teacher", log.folder / "teacher", bundled_name="teacher")
-            prepared.task.submission("teacher").copy_to(teacher.app)
-            for contestant in self.in_turn(prepared, candidate, teacher, number):
-                if contestant is teacher:
-                    if number == 1:
-                        self.call(prepared, baseline, log, UNTIMED)
-                    self.call(prepared, teacher, log, number)
-                else:
-                    run_candidate(number, log)
-                    if prepared.options.rounds == 1:  # which would never show whether two runs agree
-                        run_candidate(UNTIMED, log)
+            turns = [candidate]
+            if prepared.options.teacher:
+                teacher = Contestant("teacher", log.folder / "teacher", bundled_name="teacher")
+                prepared.task.submission("teacher").copy_to(teacher.app)
+                turns = self.in_turn(prepared, candidate, teacher, number)
+            for contestant in turns:
+                if contestant is not candidate:
+                    self.call(prepared, contestant, log, number)
+                    continue
+                run_candidate(number, log)
+                if prepared.options.rounds == 1:  # which would never show whether two runs agree
+                    run_candidate(UNTIMED, log)
+                if number == 1:
+                    self.call(prepared, baseline, log, UNTIMED)
 
         return run
 

@@ -16,18 +16,18 @@ from searchgrade.harness.scoring import (
 )
 from searchgrade.tasks.alignment.settings import AlignmentSettings
 
+_RATIO = "Its share of the teacher's time"
+
 
 def _credit(accuracy: Figures, baseline_accuracy: Figures) -> Figures:
     return np.clip((accuracy - baseline_accuracy) / (1 - baseline_accuracy), 0, 1)
 
 
-def reward(
-    accuracy: float, baseline_accuracy: float, runtime_ratio: float, options: AlignmentSettings
-) -> Score:
-    label = "Its share of the teacher's time"
-    gate = Gate(
-        "runtime_ratio", runtime_ratio, "<=", options.max_runtime_ratio, Reason.RUNTIME_GATE, label=label
-    )
+def reward(accuracy: float, baseline_accuracy: float, cost: float, options: AlignmentSettings) -> Score:
+    """Return the score. `cost` is the share of the teacher's time or, with `max_seconds`, the time itself."""
+    name, label = ("seconds", "Its time in seconds") if options.max_seconds else ("runtime_ratio", _RATIO)
+    bound = options.max_seconds or options.max_runtime_ratio
+    gate = Gate(name, cost, "<=", bound, Reason.RUNTIME_GATE, label=label)
     credit, loss = _credit(accuracy, baseline_accuracy), None
     if not credit:
         loss = Loss.of(
@@ -35,7 +35,7 @@ def reward(
         )
     elif credit < 1 and gate.passed:
         loss = Loss.of("quality", "Accuracy@1", accuracy, 1, "full credit needs")
-    return Score(gated(credit, [gate]), {"accuracy": accuracy, "runtime_ratio": runtime_ratio}, [gate], loss)
+    return Score(gated(credit, [gate]), {"accuracy": accuracy, name: cost}, [gate], loss)
 
 
 def score(measured: Measured, options: AlignmentSettings) -> Score:
@@ -51,15 +51,19 @@ def score(measured: Measured, options: AlignmentSettings) -> Score:
             "Use more or harder queries."
         )
     seconds, teacher_seconds = measured.median_seconds(CANDIDATE), measured.median_seconds("teacher")
-    if seconds is None or teacher_seconds is None:
+    if seconds is None or not (teacher_seconds or options.max_seconds):
         return Score(metrics=metrics)
-    result = reward(metrics["accuracy"], metrics["baseline_accuracy"], seconds / teacher_seconds, options)
-    result.metrics.update(metrics, seconds=seconds, teacher_seconds=teacher_seconds)
+    result = reward(
+        metrics["accuracy"], metrics["baseline_accuracy"], seconds / (teacher_seconds or 1), options
+    )
+    result.metrics.update(
+        metrics | {"seconds": seconds} | ({"teacher_seconds": teacher_seconds} if teacher_seconds else {})
+    )
     return result
 
 
 def score_resamples(drawn: Resamples, options: AlignmentSettings) -> np.ndarray:
     accuracy, baseline = (drawn.quality(role, "accuracy").min(axis=1) for role in (CANDIDATE, "ridge"))
-    ratio = drawn.median_seconds(CANDIDATE) / drawn.median_seconds("teacher")
+    cost = drawn.median_seconds(CANDIDATE) / (1 if options.max_seconds else drawn.median_seconds("teacher"))
     credit = _credit(accuracy, np.where(baseline == 1, np.nan, baseline))
-    return np.asarray(credit * keeps(ratio, "<=", options.max_runtime_ratio))
+    return np.asarray(credit * keeps(cost, "<=", options.max_seconds or options.max_runtime_ratio))

@@ -2,7 +2,6 @@
 
 from pathlib import Path
 
-from searchgrade.data.request import Origin
 from searchgrade.harness.briefing import Briefing
 from searchgrade.harness.prepared_task import DATA
 from searchgrade.harness.task import Task
@@ -29,9 +28,11 @@ TASK = Task[DenseSettings](
         *("--vectors", f"{DATA}/vectors.f32", "--metadata", f"{DATA}/metadata.jsonl"),
         *("--config", f"{DATA}/vector_config.json"),
     ),
-    extras=lambda request: ["encoders"] if request.origin is Origin.BEIR else [],
+    extras=prepare.extras,
     score_resamples=score.score_resamples,
     time_marks={"P95 of full credit": "full_credit_p95_seconds"},
+    speed_marks={"Full credit": "full_credit_p95_seconds"},
+    labels={"accuracy": "Accuracy@3"},
     briefing=Briefing(
         start="exact",
         advice={

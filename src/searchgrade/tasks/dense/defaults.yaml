@@ -5,6 +5,9 @@ documents: null
 dimension: 1024
 encoder:
   model: sentence-transformers/all-MiniLM-L6-v2
+given_vectors: use
+query_vectors: null
+metric: auto
 memory_bytes: 512 MiB
 index_bytes: 64 MiB
 output_bytes: 16 MiB

@@ -31,6 +31,13 @@ TASK = Task[SparseSettings](
     references=("starter",),
     overlap_with="starter",
     score_resamples=score.score_resamples,
+    fitted_settings=score.fitted_thresholds,
+    speed_marks={"Credit starts": "zero_credit_speedup", "Full credit": "full_credit_speedup"},
+    labels=score.LABELS
+    | {
+        f"starter_{name}": f"{label} of the starter"
+        for name, label in (score.LABELS | {"seconds": "Time"}).items()
+    },
     briefing=Briefing(
         advice={
             "quality": "Prune less, and score the best candidates with all of the query's terms.",

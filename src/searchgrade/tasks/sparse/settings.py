@@ -19,8 +19,9 @@ from searchgrade.settings.task import (
 class SparseSettings(BatchSettings):
     documents: Annotated[Count | None, Stage.DATA]
     starter_build_timeout_seconds: Annotated[Seconds, Stage.BUILD]
-    min_ndcg_at_10: Annotated[Share, Stage.SCORE]
-    min_recall_at_100: Annotated[Share, Stage.SCORE]
+    min_ndcg_at_10: Annotated[Share | None, Stage.SCORE]
+    min_recall_at_100: Annotated[Share | None, Stage.SCORE]
+    """None makes a gate follow the starter."""
     zero_credit_speedup: Annotated[float, Field(ge=0), Stage.SCORE]
     full_credit_speedup: Annotated[float, Stage.SCORE]
 

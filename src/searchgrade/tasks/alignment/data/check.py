@@ -4,58 +4,53 @@ from pathlib import Path
 
 import numpy as np
 
-from searchgrade.data import beir
+from searchgrade.data import beir, given_vectors
 from searchgrade.data.models import LocalModel
-from searchgrade.data.request import Request
+from searchgrade.data.request import Origin, Request
 from searchgrade.data.source import CheckedCorpus, DataFolders, Split, among_by
-from searchgrade.errors import GradingError
-from searchgrade.formats.jsonl import Records, read_json
+from searchgrade.formats.jsonl import Records
 from searchgrade.formats.labels import ground_truth, labels_of
 from searchgrade.formats.lines import require
+from searchgrade.formats.matrices import Matrix
 from searchgrade.formats.vectors import require_finite
+from searchgrade.formats.writers import write_npy
 from searchgrade.portable.exclusion import Exclusions, normalise
 from searchgrade.tasks.alignment.settings import AlignmentSettings
 
 
-def read_exclusions(documents: Records) -> tuple[list[str], Exclusions]:
-    doc_ids = documents.read_ids()
-    return doc_ids, Exclusions(doc_ids, (record["text"] for _, record in documents))
+def _as_float32(vectors: Matrix, spare: Path) -> Path:
+    """Return the file as finite float32, converted only if it is not that already."""
+    given = np.lib.format.open_memmap(vectors.path, mode="r")
+    if given.dtype == "<f4" and given.flags.c_contiguous:
+        require_finite(vectors.path, vectors.dimension, given.offset)
+        return vectors.path
+    write_npy(spare, (vectors.rows, vectors.dimension), vectors.blocks())
+    return spare
 
 
-def as_float32(path: Path, rows: int, spare: Path) -> tuple[Path, int]:
-    """Return the file as finite float32, converted only if it is not that already, and a row's length."""
-    try:
-        vectors = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError) as error:
-        raise GradingError(
-            f"{path} is not a whole, uncompressed NumPy array ({error}). Save it again."
-        ) from error
-    if vectors.ndim != 2 or vectors.dtype.kind != "f" or not vectors.size:
-        raise GradingError(
-            f"{path} holds {vectors.dtype} of shape {vectors.shape}, and must hold rows of floats."
-        )
-    if len(vectors) != rows:
-        raise GradingError(f"{path} has {len(vectors):,} rows, but the corpus has {rows:,} documents.")
-    usable = path
-    if vectors.dtype != "<f4" or not vectors.flags.c_contiguous:
-        converted = np.lib.format.open_memmap(usable := spare, "w+", "<f4", vectors.shape)
-        converted[:] = vectors
-        vectors = converted
-    require_finite(usable, vectors.shape[1], vectors.offset, called=path)
-    return usable, vectors.shape[1]
+def require_made_by_teacher(
+    request: Request[AlignmentSettings], vectors: Matrix, rows: list[int], documents: Records
+) -> None:
+    if request.options.teacher:
+        fix = "Name its model in `alignment.teacher` or, if that is not at hand, set `alignment.max_seconds`."
+        given_vectors.require_made_by(LocalModel(request, "teacher"), vectors, rows, documents, fix)
 
 
 def check(request: Request[AlignmentSettings], located: DataFolders, spare: Path) -> CheckedCorpus:
-    documents = beir.documents(located.corpus)
-    doc_ids, exclusions = read_exclusions(documents)
-    vectors, dimension = as_float32(require(located.corpus, "doc.npy"), len(doc_ids), spare / "doc.npy")
-    models = {role: LocalModel(request, role).files for role in ("backbone", "teacher")}
-    if (width := read_json(models["teacher"]["config.json"]).get("hidden_size", dimension)) != dimension:
-        raise GradingError(
-            f"doc.npy has {dimension} dimensions, but the teacher {request.options.teacher.model} "
-            f"gives {width}. "
-            "Set `alignment.teacher` to the model that made the vectors."
-        )
+    documents = Records(require(located.corpus, "corpus.jsonl"), ("id", "_id", "doc_id"), beir.with_text)
+    doc_ids = documents.read_ids()
+    exclusions = Exclusions(doc_ids, (record["text"] for _, record in documents))
+    given, rows = given_vectors.rows_of(require(located.corpus, "doc.npy"), documents)
+    vectors = _as_float32(given, spare / "doc.npy")
+    models = {role: LocalModel(request, role) for role in request.options.models()}
+    # The official models are pinned, and take minutes to load.
+    is_official = request.origin is Origin.OFFICIAL
+    trusted = {role for role, model in models.items() if is_official and model.settings.pooling != "auto"}
+    encoders = {
+        role: (one.asked if role in trusted else one.resolved).as_given() for role, one in models.items()
+    }
+    if request.origin in (Origin.FOLDER, Origin.OFFICIAL) and "teacher" not in trusted:
+        require_made_by_teacher(request, given, rows, documents)
 
     def read_split(folder: Path, spare: Path) -> Split:
         queries = Records(require(folder, "queries.jsonl"), ("query_id", "_id"), beir.with_text)
@@ -75,5 +70,15 @@ def check(request: Request[AlignmentSettings], located: DataFolders, spare: Path
         return [doc_ids[row] for row in sorted(exclusions.rows(query_id, content["text"]))]
 
     files = {"doc.npy": vectors, "corpus.jsonl": documents.tidy_file(spare / "corpus.jsonl")}
+    notes = models["teacher"].notes if "teacher" in models.keys() - trusted else []
     among = among_by(lambda content: normalise(content["text"]))
-    return CheckedCorpus(doc_ids, files, read_split, among, excluded, models)
+    return CheckedCorpus(
+        doc_ids,
+        files,
+        read_split,
+        among,
+        excluded,
+        {role: model.files for role, model in models.items()},
+        notes=notes,
+        encoders=encoders,
+    )

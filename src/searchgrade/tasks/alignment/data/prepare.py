@@ -7,20 +7,22 @@ from pathlib import Path
 
 import numpy as np
 
-from searchgrade.data import beir
+from searchgrade.data import beir, given_vectors
 from searchgrade.data.aliases import Aliases
 from searchgrade.data.label_checks import counted
 from searchgrade.data.models import LocalModel
 from searchgrade.data.request import Request
 from searchgrade.data.source import DataFolders, DataSource
-from searchgrade.formats.jsonl import Records, key_of
+from searchgrade.errors import GradingError
+from searchgrade.formats.jsonl import Record, Records, key_of
 from searchgrade.formats.lines import find
-from searchgrade.formats.writers import write_jsonl
+from searchgrade.formats.writers import write_jsonl, write_npy
+from searchgrade.portable.exclusion import Exclusions
 from searchgrade.store import bundle
 from searchgrade.store.digests import file_digest
 from searchgrade.store.private import Key
 from searchgrade.tasks.alignment.data import docstrings
-from searchgrade.tasks.alignment.data.check import as_float32, check, read_exclusions
+from searchgrade.tasks.alignment.data.check import check, require_made_by_teacher
 from searchgrade.tasks.alignment.data.generate import QueryMaker
 from searchgrade.tasks.alignment.settings import AlignmentSettings
 
@@ -33,35 +35,46 @@ def _write_split(folder: Path, queries: Sequence[beir.Query]) -> None:
     write_jsonl(folder / "ground_truth.jsonl", truth)
 
 
+def _body(document: Record) -> str:
+    """Return what the task knows of a document: its text or, if that is empty, its title."""
+    return str(document["text"] if document["text"].strip() else beir.titled(document))
+
+
 def _encoded(request: Request[AlignmentSettings], documents: Records) -> Path:
-    teacher = LocalModel(request, "teacher")
+    if not request.options.teacher:
+        raise GradingError("With `max_seconds` there is no teacher, so the data must come with its doc.npy.")
+    teacher, count = LocalModel(request, "teacher"), len(documents.ids)
 
     def encode(out: Path) -> None:
-        blocks = teacher.encode(
-            (record["text"] for _, record in documents), len(documents.ids), queries=False
-        )
-        np.save(out / "doc.npy", np.vstack(list(blocks)))
+        blocks = teacher.encode((_body(record) for _, record in documents), count, queries=False)
+        write_npy(out / "doc.npy", (count, teacher.dimension), blocks)
 
-    return request.derived("encoded", (file_digest(documents.path), teacher.recipe), encode) / "doc.npy"
+    return (
+        request.derived("encoded", (beir.files_digest(documents.files), teacher.recipe), encode) / "doc.npy"
+    )
 
 
 def _shuffled_corpus(
-    request: Request[AlignmentSettings], documents: Records, aliases: Aliases, vectors: Path
+    request: Request[AlignmentSettings], documents: Records, aliases: Aliases, given: Path | None
 ) -> Path:
     """Return a folder with the documents and their vectors under the aliases. Other fields are left out."""
+    vectors, rows = given_vectors.rows_of(given or _encoded(request, documents), documents)
+    if given:
+        require_made_by_teacher(request, vectors, rows, documents)
 
     def shuffle(out: Path) -> None:
-        usable, _ = as_float32(vectors, len(aliases.documents), out / "doc.npy")
-        np.save(out / "doc.npy", np.load(usable, mmap_mode="r")[aliases.source_rows])
+        shuffled = vectors.blocks([rows[at] for at in aliases.source_rows])
+        write_npy(out / "doc.npy", (len(rows), vectors.dimension), shuffled)
         records = documents.read_all()
         lines = (
             {key_of(records[name], *beir.DOC_ID_KEYS): alias}
-            | {field: records[name][field] for field in ("title", "text") if field in records[name]}
+            | ({"title": records[name]["title"] or ""} if "title" in records[name] else {})
+            | {"text": _body(records[name])}
             for name, alias in aliases.documents.items()
         )
         write_jsonl(out / "corpus.jsonl", lines)
 
-    recipe = (file_digest(documents.path), file_digest(vectors), request.data_code)
+    recipe = (beir.files_digest(documents.files), file_digest(vectors.path), request.data_code)
     return request.derived("shuffled", recipe, shuffle)
 
 
@@ -76,7 +89,7 @@ def generated(request: Request[AlignmentSettings]) -> DataFolders:
     documents = beir.documents(
         request.derived("docstrings", recipe, lambda out: docstrings.write_corpus(out, count))
     )
-    corpus = _shuffled_corpus(request, documents, beir.aliases_of(documents), _encoded(request, documents))
+    corpus = _shuffled_corpus(request, documents, beir.aliases_of(documents), None)
 
     @functools.cache
     def maker() -> QueryMaker:
@@ -98,8 +111,11 @@ def generated(request: Request[AlignmentSettings]) -> DataFolders:
 
 def imported(request: Request[AlignmentSettings], folder: Path) -> DataFolders:
     documents = beir.documents(folder)
-    doc_ids, exclusions = read_exclusions(documents)
-    pool, notes = beir.labelled_queries(folder, documents.ids, request.settings.seed)
+    doc_ids = documents.read_ids()
+    exclusions = Exclusions(doc_ids, (_body(record) for _, record in documents))
+    pool, notes = beir.distinct_queries(folder, documents.ids, request.settings.seed)
+    if not pool[0].grades:
+        raise GradingError(f"{folder} has no qrels/test.tsv or qrels.tsv, and this task needs labels.")
 
     def is_barred(query: beir.Query) -> bool:
         own_id = "" if query.query_id in query.relevant else query.query_id  # see Aliases.query
@@ -117,10 +133,9 @@ def imported(request: Request[AlignmentSettings], folder: Path) -> DataFolders:
         candidates = beir.hidden_candidates(pool, (query.query_id for query in public), key)
         _write_split(out, candidates[: request.options.queries])
 
-    vectors = find(folder, "doc.npy") or _encoded(request, documents)
     recipe = (beir.recipe(request, folder), request.data_code)
     return DataFolders(
-        _shuffled_corpus(request, documents, aliases, vectors),
+        _shuffled_corpus(request, documents, aliases, find(folder, "doc.npy")),
         request.derived("public", recipe, write_public),
         request.hidden_split(recipe, write_hidden),
         notes,

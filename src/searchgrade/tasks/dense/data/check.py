@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from searchgrade.data.beir import QUERY_ID_KEYS
 from searchgrade.data.request import Request
 from searchgrade.data.source import CheckedCorpus, DataFolders, Split
 from searchgrade.errors import GradingError
@@ -24,7 +24,7 @@ _SAME_COSINE = 1 - 1e-6
 
 @dataclass(frozen=True)
 class _Vectors:
-    ids: list[str]
+    ids: list[str] | pa.Array
     dimension: int
     files: dict[str, Path]
 
@@ -79,7 +79,11 @@ def _among(vectors: Sequence[bytes], others: Sequence[bytes]) -> list[bool]:
 
 
 def check(request: Request[DenseSettings], located: DataFolders, spare: Path) -> CheckedCorpus:
-    corpus = _vectors(located.corpus, "vectors.f32", "metadata.jsonl", "doc_id", spare)
+    if located.doc_ids is None:
+        corpus = _vectors(located.corpus, "vectors.f32", "metadata.jsonl", "doc_id", spare)
+    else:
+        files = {name: located.corpus / name for name in ("vectors.f32", "metadata.jsonl", CONFIG)}
+        corpus = _Vectors(located.doc_ids, read_json(files[CONFIG])["dimension"], files)
     if len(corpus.ids) < 3:
         raise GradingError(f"{located.corpus} has {len(corpus.ids)} documents, and each answer needs 3.")
 
@@ -93,7 +97,7 @@ def check(request: Request[DenseSettings], located: DataFolders, spare: Path) ->
         labels = labels_of(truth)
         files = queries.files | {"ground_truth.jsonl": truth.tidy_file(spare / "ground_truth.jsonl")}
         if path := find(folder, "queries.jsonl"):
-            texts = Records(path, QUERY_ID_KEYS)
+            texts = Records(path, ("query_id", "_id", "id"))
             texts.read_ids()
             files["queries.jsonl"] = texts.tidy_file(spare / "queries.jsonl")
         with files["query_vectors.f32"].open("rb") as file:

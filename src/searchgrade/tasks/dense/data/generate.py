@@ -16,6 +16,7 @@ import numpy as np
 from searchgrade.errors import GradingError
 from searchgrade.store.private import Key
 from searchgrade.tasks.dense.data import layout
+from searchgrade.tasks.dense.data.layout import RELEVANT_RANK
 from searchgrade.terminal import progress_bar
 
 ROWS_PER_TOPIC = 8
@@ -25,7 +26,6 @@ BROAD_SHARES = (0.19, 0.18, 0.17, 0.16, 0.12)  # of a topic's variance, for each
 DOCUMENT_FOCUS = (0.30, 0.56)  # the range of the share of a vector's variance that is its topic's
 QUERY_FOCUS = (0.225, 0.525)
 OFFSET_LENGTH = 0.3
-RELEVANT_RANK = 3
 
 POOL_ROWS = 2048
 BLOCK_VALUES = 1 << 20

@@ -12,6 +12,8 @@ from searchgrade.formats.writers import write_json, write_jsonl
 from searchgrade.terminal import progress_bar
 
 FLOAT32 = np.dtype("<f4")
+RELEVANT_RANK = 3
+_DEEPEST_TIE = 16
 BLOCK_VALUES = 1 << 22  # the most numbers in one working array
 
 
@@ -88,6 +90,18 @@ def exact_top(corpus_folder: Path, queries: np.ndarray, k: int) -> np.ndarray:
             best_scores[query] = merged[order]
             best_rows[query] = np.concatenate([best_rows[query], start + found])[order]
     return best_rows
+
+
+def third_neighbours(corpus_folder: Path, queries: np.ndarray) -> list[list[int]]:
+    """Return each query's exact third row, and any later ones that float32 cannot tell from it."""
+    found = []
+    for query, rows in zip(queries, exact_top(corpus_folder, queries, _DEEPEST_TIE).tolist(), strict=True):
+        vectors = np.vstack([*rows_at(corpus_folder, rows := rows[RELEVANT_RANK - 1 :])]).astype(np.float64)
+        scores, rounding = vectors @ query, np.abs(vectors[0] * query).sum() * np.finfo(np.float32).eps
+        found.append(
+            [row for row, score in zip(rows, scores, strict=True) if scores[0] - score <= 2 * rounding]
+        )
+    return found
 
 
 def _read_blocks(folder: Path, step: int) -> Iterator[tuple[int, np.ndarray]]:

@@ -1,29 +1,37 @@
 """The dense task's data from each origin."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from searchgrade.data import beir
-from searchgrade.data.aliases import Aliases
+from searchgrade.data import beir, given_vectors
 from searchgrade.data.models import LocalModel
-from searchgrade.data.request import Request
+from searchgrade.data.request import Origin, Request
 from searchgrade.data.source import DataFolders, DataSource
+from searchgrade.errors import GradingError
 from searchgrade.formats.jsonl import Records, read_json
+from searchgrade.formats.lines import find
+from searchgrade.formats.matrices import HDF5_SUFFIXES
 from searchgrade.formats.writers import write_json
 from searchgrade.store import bundle
 from searchgrade.store.digests import file_digest
 from searchgrade.store.private import Key
 from searchgrade.tasks.dense.data import generate, layout
 from searchgrade.tasks.dense.data.check import check
+from searchgrade.tasks.dense.data.vectors import from_vectors
 from searchgrade.tasks.dense.settings import DenseSettings
 
 ROWS = {"demo": 200_000, "full": 1_500_000}
 TOP_K = 3
 _BLOCK_QUERIES = 2048
+_FIX_FOR_GIVEN_VECTORS = (
+    "The queries need vectors of the same model: name it in `dense.encoder`, or add a queries.npy with a row "
+    "for each query. To encode the documents anew, set `dense.given_vectors` to ignore."
+)
 
 
 def generated(request: Request[DenseSettings]) -> DataFolders:
@@ -43,22 +51,82 @@ def generated(request: Request[DenseSettings]) -> DataFolders:
     return DataFolders(corpus, public, hidden)
 
 
-def _shuffled_corpus(
-    request: Request[DenseSettings], documents: Records, aliases: Aliases, model: LocalModel
-) -> Path:
-    """Encode the documents once, in the user's order, and return a copy in the order of the aliases."""
+def _given_documents(request: Request[DenseSettings], folder: Path) -> Path | None:
+    return find(folder, "doc.npy") if request.options.given_vectors == "use" else None
 
-    def encode(out: Path) -> None:
+
+def _given_queries(request: Request[DenseSettings], folder: Path) -> Path | None:
+    return _given_documents(request, folder) and (
+        request.options.query_vectors or find(folder, "queries.npy")
+    )
+
+
+def extras(request: Request[DenseSettings]) -> list[str]:
+    """Return the optional parts of searchgrade that this data needs."""
+    files = filter(None, (request.folder, request.options.query_vectors))
+    encodes = request.origin is Origin.BEIR and request.folder and not _given_queries(request, request.folder)
+    return (
+        ["encoders"]
+        if encodes
+        else ["hdf5"]
+        if any(one.suffix.lower() in HDF5_SUFFIXES for one in files)
+        else []
+    )
+
+
+@dataclass(frozen=True)
+class _Source:
+    """Where the vectors of a collection of texts come from."""
+
+    recipe: object
+    documents: Callable[[Sequence[int]], Iterable[np.ndarray]]
+    """Takes places in the user's corpus."""
+    queries: Callable[[Sequence[beir.Query]], Iterable[np.ndarray]]
+    notes: list[str]
+
+
+def _source(request: Request[DenseSettings], folder: Path, documents: Records) -> _Source:
+    """Return the folder's own vectors as far as it has them, and the encoder's for the rest."""
+    model = LocalModel(request, "encoder")
+
+    def encode_corpus(out: Path) -> None:
         texts = (beir.titled(record) for _, record in documents)
         layout.write_corpus(out, list(documents.ids), model.encode(texts, len(documents.ids), queries=False))
 
-    def shuffle(out: Path) -> None:
-        layout.write_corpus(out, aliases.documents.values(), layout.rows_at(encoded, aliases.source_rows))
+    def encode_queries(queries: Sequence[beir.Query]) -> Iterable[np.ndarray]:
+        return model.encode((query.text for query in queries), len(queries), queries=True)
 
-    writers = bundle.files_code(beir.__file__, layout.__file__)
-    recipe = (file_digest(documents.path), model.recipe, writers)
-    encoded = request.derived("encoded", recipe, encode)
-    return request.derived("shuffled", (recipe, request.data_code), shuffle)
+    if not (file := _given_documents(request, folder)):
+        recipe = (
+            beir.files_digest(documents.files),
+            model.recipe,
+            bundle.files_code(beir.__file__, layout.__file__),
+        )
+        encoded = request.derived("encoded", recipe, encode_corpus)
+        return _Source(recipe, functools.partial(layout.rows_at, encoded), encode_queries, model.notes)
+
+    vectors, rows = given_vectors.rows_of(file, documents)
+
+    def of_documents(places: Sequence[int]) -> Iterable[np.ndarray]:
+        return vectors.blocks([rows[at] for at in places])
+
+    if not (queries_file := _given_queries(request, folder)):
+        given_vectors.require_made_by(model, vectors, rows, documents, _FIX_FOR_GIVEN_VECTORS)
+        note = f"The documents' vectors are those of {file.name}."
+        return _Source((file_digest(file), model.recipe), of_documents, encode_queries, [note, *model.notes])
+    (records := beir.query_records(folder)).read_ids()
+    asked, asked_rows = given_vectors.rows_of(queries_file, records)
+    if asked.dimension != vectors.dimension:
+        raise GradingError(
+            f"{queries_file} has {asked.dimension} dimensions, and {file.name} {vectors.dimension}."
+        )
+    row_of = dict(zip(records.ids, asked_rows, strict=True))
+    return _Source(
+        (file_digest(file), file_digest(queries_file)),
+        of_documents,
+        lambda queries: asked.blocks([row_of[query.query_id] for query in queries]),
+        [f"The vectors are those of {file.name} and {queries_file.name}."],
+    )
 
 
 def _write_split(folder: Path, split: Sequence[tuple[beir.Query, np.ndarray]]) -> None:
@@ -68,22 +136,43 @@ def _write_split(folder: Path, split: Sequence[tuple[beir.Query, np.ndarray]]) -
 
 
 def imported(request: Request[DenseSettings], folder: Path) -> DataFolders:
-    model, documents, options = LocalModel(request, "encoder"), beir.documents(folder), request.options
+    documents, options = beir.documents(folder), request.options
     aliases = beir.aliases_of(documents)
     # The queries come first, so that a bad line in them is not found only after an hour of encoding.
-    pool, notes = beir.labelled_queries(folder, documents.ids, request.settings.seed)
-    corpus, doc_ids = _shuffled_corpus(request, documents, aliases, model), list(aliases.documents)
+    pool, notes = beir.distinct_queries(folder, documents.ids, request.settings.seed)
+    source, users_ids, seen_ids = (
+        _source(request, folder, documents),
+        [*aliases.documents],
+        [*aliases.documents.values()],
+    )
+    corpus = request.derived(
+        "shuffled",
+        (beir.files_digest(documents.files), source.recipe, request.data_code),
+        lambda out: layout.write_corpus(out, seen_ids, source.documents(aliases.source_rows)),
+    )
+
+    def answerable(queries: Sequence[beir.Query]) -> Iterator[tuple[beir.Query, np.ndarray]]:
+        """Yield those with a relevant document in their exact top. With no labels, the third is that."""
+        vectors = np.vstack([*source.queries(queries)])
+        if not pool[0].grades:
+            for query, vector, rows in zip(
+                queries, vectors, layout.third_neighbours(corpus, vectors), strict=True
+            ):
+                yield replace(query, grades={users_ids[row]: 1 for row in rows}), vector
+            return
+        for query, vector, best in zip(
+            queries, vectors, layout.exact_top(corpus, vectors, TOP_K), strict=True
+        ):
+            grades = aliases.grades(query.grades)
+            if any(grades.get(seen_ids[row], 0) > 0 for row in best):
+                yield query, vector
 
     def found_exactly(candidates: list[beir.Query], wanted: int) -> tuple[list[Any], int]:
-        """Return the queries with a relevant document in their exact top, and how many were tried."""
+        """Return enough answerable queries if there are, and how many were tried."""
         kept: list[tuple[beir.Query, np.ndarray]] = []
         tried, step = 0, min(_BLOCK_QUERIES, max(256, 2 * wanted))
         while len(kept) < wanted and (block := candidates[tried : tried + step]):
-            vectors = np.vstack(list(model.encode((query.text for query in block), len(block), queries=True)))
-            best = layout.exact_top(corpus, vectors, TOP_K)
-            for query, vector, rows in zip(block, vectors, best, strict=True):
-                if {doc_ids[row] for row in rows} & set(query.relevant):
-                    kept.append((query, vector))
+            kept += answerable(block)
             tried += len(block)
         return kept, tried
 
@@ -94,6 +183,8 @@ def imported(request: Request[DenseSettings], folder: Path) -> DataFolders:
         note = (
             f"Kept {len(kept):,} of the {tried:,} queries tried ({len(pool):,} in all): those with a "
             f"relevant document in their exact top {TOP_K}."
+            if pool[0].grades
+            else "The folder has no labels, so each query's is its exact third neighbour."
         )
         write_json(out / "import.json", {"note": note, "public": [query.query_id for query, _ in public]})
 
@@ -101,12 +192,16 @@ def imported(request: Request[DenseSettings], folder: Path) -> DataFolders:
         kept, _ = found_exactly(beir.hidden_candidates(pool, found["public"], key), options.queries)
         _write_split(out, kept[: options.queries])
 
-    recipe = (beir.recipe(request, folder), model.recipe, request.data_code)
+    recipe = (beir.recipe(request, folder), source.recipe, request.data_code)
     public = request.derived("public", recipe, write_public)
     found = read_json(public / "import.json")
     return DataFolders(
-        corpus, public, request.hidden_split(recipe, write_hidden), [*notes, found["note"]], aliases
+        corpus,
+        public,
+        request.hidden_split(recipe, write_hidden),
+        [*notes, *source.notes, found["note"]],
+        aliases,
     )
 
 
-DATA = DataSource(generated, imported, check)
+DATA = DataSource(generated, imported, check, from_vectors)

@@ -3,6 +3,7 @@
 from collections import Counter
 from pathlib import Path
 
+from searchgrade.data.label_checks import counted
 from searchgrade.data.request import Request
 from searchgrade.data.source import CheckedCorpus, DataFolders, Split, among_by
 from searchgrade.formats.jsonl import Record, Records, field, read_json
@@ -48,8 +49,16 @@ def _read_split(folder: Path, spare: Path) -> Split:
 
 
 def check(request: Request[SparseSettings], located: DataFolders, spare: Path) -> CheckedCorpus:
-    corpus = Records(require(located.corpus, "corpus.jsonl"), ("doc_id",), _with_terms)
+    repeating: dict[str, None] = {}
+
+    def document(given: Record) -> Record:
+        if len((record := _with_terms(given))["terms"]) < len(given["terms"]):
+            repeating[given["doc_id"]] = None
+        return record
+
+    corpus = Records(require(located.corpus, "corpus.jsonl"), ("doc_id",), document)
     doc_ids = corpus.read_ids()
+    notes = counted(repeating, "Documents that repeat a term, which counts only once")
     write_json(spare / "stats.json", _stats(corpus, located.public))
     files = {
         "corpus.jsonl": corpus.tidy_file(spare / "corpus.jsonl"),
@@ -61,4 +70,4 @@ def check(request: Request[SparseSettings], located: DataFolders, spare: Path) -
         answered = reference.read_ids()
         files["validation/reference_top100.jsonl"] = reference.tidy_file(spare / "reference_top100.jsonl")
     among = among_by(lambda content: frozenset(content["terms"]))
-    return CheckedCorpus(doc_ids, files, _read_split, among, answered=frozenset(answered))
+    return CheckedCorpus(doc_ids, files, _read_split, among, answered=frozenset(answered), notes=notes)

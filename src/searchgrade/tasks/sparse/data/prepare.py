@@ -1,6 +1,7 @@
 """The sparse task's data from each origin."""
 
 import functools
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -11,16 +12,17 @@ from searchgrade.data import beir
 from searchgrade.data.aliases import Aliases
 from searchgrade.data.request import Request
 from searchgrade.data.source import DataFolders, DataSource
-from searchgrade.formats.jsonl import read_json
-from searchgrade.formats.writers import write_json
+from searchgrade.errors import GradingError
 from searchgrade.portable.exclusion import normalise
 from searchgrade.store.private import Key
 from searchgrade.tasks.sparse.data.check import check
-from searchgrade.tasks.sparse.data.generate import NDCG_GATE, RECALL_GATE, Generator
+from searchgrade.tasks.sparse.data.generate import Generator
 from searchgrade.tasks.sparse.data.layout import Corpus, ExactSearch, write_corpus, write_split
-from searchgrade.tasks.sparse.data.selection import Query, Selection, select
+from searchgrade.tasks.sparse.data.selection import Query
 from searchgrade.tasks.sparse.settings import SparseSettings
 
+_LABELLED_DEPTH = 10
+_CONTRACTS_HIDDEN_QUERIES = 1000
 DOCUMENTS = {"demo": 200_000, "full": 1_000_000}
 # These scripts put no space between words, so each character is a term.
 _UNSPACED = r"\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}"
@@ -48,17 +50,29 @@ def generated(request: Request[SparseSettings]) -> DataFolders:
     return DataFolders(corpus, corpus / "validation", hidden)
 
 
+def _public_split(pool: list[beir.Query], options: SparseSettings) -> list[beir.Query]:
+    """Return the public queries. Any with the same terms are all hidden, so that none is given away."""
+    terms = [frozenset(terms_of(query.text)) for query in pool]
+    uses, hidden = Counter(terms), min(options.queries, _CONTRACTS_HIDDEN_QUERIES)
+    unique = [query for query, own in zip(pool, terms, strict=True) if own and uses[own] == 1]
+    if not (public := unique[: beir.public_count(len(pool), options.public_queries, hidden)]):
+        raise GradingError(
+            "Each query has the same terms as another, so none can be public. Remove the repeats."
+        )
+    return public
+
+
 def imported(request: Request[SparseSettings], folder: Path) -> DataFolders:
     documents, options = beir.documents(folder), request.options
     documents.read_ids()
-    pool, notes = beir.labelled_queries(folder, documents.ids, request.settings.seed)
+    pool, notes = beir.all_queries(folder, documents.ids, request.settings.seed)
     query_texts = {normalise(query.text) for query in pool}
     labelled = {doc for query in pool for doc in query.grades}
 
     def texts() -> Iterator[tuple[str, str]]:
         for name, record in documents:
             # This task has no exclusion rule, so a copy of a query would always take its first place.
-            if name in labelled or normalise(record["text"]) not in query_texts:
+            if name in labelled or not labelled or normalise(record["text"]) not in query_texts:
                 yield name, beir.titled(record)
 
     aliases = Aliases.of(texts())
@@ -74,41 +88,41 @@ def imported(request: Request[SparseSettings], folder: Path) -> DataFolders:
         )
         return corpus, ExactSearch(corpus)
 
-    def select_from(candidates: Iterable[beir.Query], public: int) -> Selection:
-        # Not the configured gates, whose change must leave the data as it is.
-        return select(
-            (Query(one.query_id, terms_of(one.text), aliases.grades(one.grades)) for one in candidates),
-            indexed()[1],
-            public=public,
-            hidden=options.queries,
-            ndcg_gate=NDCG_GATE,
-            recall_gate=RECALL_GATE,
-        )
+    users_ids = {alias: name for name, alias in aliases.documents.items()}
+
+    def labelled_split(queries: Iterable[beir.Query]) -> list[beir.Query]:
+        """Return the queries with their labels, or with the starter's top 10 if the folder has none."""
+        if labelled:
+            return list(queries)
+        found = ((query, indexed()[1](terms_of(query.text))[:_LABELLED_DEPTH]) for query in queries)
+        return [replace(query, grades={users_ids[doc]: 1 for doc in best}) for query, best in found]
+
+    def as_terms(queries: Iterable[beir.Query]) -> list[Query]:
+        return [Query(query.query_id, terms_of(query.text), query.grades) for query in queries]
 
     def write_public(out: Path) -> None:
-        selection = select_from(pool, options.public_queries)
         write_corpus(out, *indexed())
-        renamed = [
-            replace(query, query_id=aliases.query(query.query_id, {}, request.public_key))
-            for query in selection.public
-        ]
-        write_split(out / "validation", renamed)
-        note = (
-            f"Kept {selection.kept:,} of the {selection.considered:,} queries tried ({len(pool):,} in all), "
-            "so that the starter passes the gates."
+        write_split(
+            out / "validation",
+            as_terms(one.under(aliases, request.public_key) for one in labelled_split(public)),
         )
-        write_json(out / "import.json", {"note": note, "public": [one.query_id for one in selection.public]})
 
     def write_hidden(out: Path, key: Key) -> None:
-        chosen = select_from(beir.hidden_candidates(pool, found["public"], key), 0).hidden
-        grades = {query.query_id: query.grades for query in pool}
-        write_split(out, [replace(query, grades=grades[query.query_id]) for query in chosen])
+        others = beir.hidden_candidates(pool, (query.query_id for query in public), key)
+        write_split(out, as_terms(labelled_split(others[: options.queries])))
 
+    public = _public_split(pool, options)
+    if not labelled:
+        notes.append(f"The folder has no labels, so the starter's top {_LABELLED_DEPTH} are taken for them.")
+    graded = min(len(pool) - len(public), options.queries)
+    notes.append(
+        f"Of its {len(pool):,} usable queries, {len(public):,} are public and {graded:,} are hidden."
+    )
     recipe = (beir.recipe(request, folder), request.data_code)
     corpus = request.derived("terms", recipe, write_public)
-    found = read_json(corpus / "import.json")
-    hidden = request.hidden_split(recipe, write_hidden)
-    return DataFolders(corpus, corpus / "validation", hidden, [*notes, found["note"]], aliases)
+    return DataFolders(
+        corpus, corpus / "validation", request.hidden_split(recipe, write_hidden), notes, aliases
+    )
 
 
 DATA = DataSource(generated, imported, check)
