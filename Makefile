@@ -1,5 +1,5 @@
 BIN := .venv/bin
-PYTHON ?= python3
+PYTHON ?= $(shell command -v python$(file <.python-version) || echo python3)
 INSTALL := $(BIN)/pip install --quiet --constraint requirements.lock --editable
 SUBMISSION_FOLDERS := $(filter-out %/_shared,$(wildcard submissions/*/*))
 
@@ -29,10 +29,10 @@ setup: .venv/installed-for-development
 
 harbor: .venv/harbor/bin/harbor
 
-# For tests/test_harbor.py. Harbor needs Python 3.12, so it gets an environment of its own.
+# For tests/test_harbor.py. Harbor gets an environment of its own, so that submissions do not get its packages.
 .venv/harbor/bin/harbor:
-	python3.12 -m venv .venv/harbor || micromamba create -qy -p $(CURDIR)/.venv/harbor -c conda-forge python=3.12 pip
-	.venv/harbor/bin/pip install --quiet --no-compile harbor==0.26.0
+	$(PYTHON) -m venv .venv/harbor
+	.venv/harbor/bin/pip install --quiet --no-compile harbor==0.32.0
 
 lock:
 	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'
@@ -40,8 +40,8 @@ lock:
 	mv .venv/lock requirements.lock
 
 .venv/installed: pyproject.toml requirements.lock
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
-		{ echo "searchgrade needs Python 3.11 or later. Name one: make PYTHON=python3.12 $(MAKECMDGOALS)"; exit 1; }
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
+		{ echo "searchgrade needs Python 3.14. Name it: make PYTHON=/path/to/python3.14 $(MAKECMDGOALS)"; exit 1; }
 	@$(PYTHON) -m venv .venv || { echo "Run: sudo apt-get install python3-venv"; exit 1; }
 	$(INSTALL) .
 	@touch $@

@@ -118,7 +118,7 @@ def build(tmp_path):
 @pytest.mark.parametrize("name", ENGINES)
 def test_a_batch_finds_the_exact_neighbours(built, queries, name):
     engine = built[name]
-    right = sum(map(list.__eq__, engine.search(queries), engine.expected(queries)))
+    right = sum(map(list.__eq__, engine.search(queries), engine.expected(queries), strict=True))
     assert right >= len(queries) - (name != "exact")
 
 
@@ -188,7 +188,7 @@ def test_tuned_reads_the_same_rows_past_the_page_cache(tmp_path, row_bytes):
     stored.tofile(path := tmp_path / "rows")
     try:
         reader = readers["DirectReader"](str(path), row_bytes, 8)
-    except (KeyError, OSError):
+    except KeyError, OSError:
         pytest.skip("this host or file system has no direct asynchronous reads")
     for rows in ([100, 0, 57, 57, 2, 3, 99, 1], [5]):
         assert (reader.read(np.array(rows)) == stored[rows]).all()

@@ -26,7 +26,7 @@ def explain(error: GradingError | OSError) -> str:
     return printable(str(error))
 
 
-class Reason(str, Enum):  # noqa: UP042, as check.sh may run this on Python 3.10
+class Reason(str, Enum):
     """Why a submission was rejected."""
 
     __str__ = str.__str__

@@ -4,7 +4,6 @@ import random
 from collections.abc import Container, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TypeVar
 
 from searchgrade.data.aliases import Aliases
 from searchgrade.data.label_checks import usable_labels
@@ -17,8 +16,6 @@ from searchgrade.portable.exclusion import normalise
 from searchgrade.settings.task import TaskSettings
 from searchgrade.store.digests import digest_of, file_digest
 from searchgrade.store.private import Key
-
-T = TypeVar("T")
 
 DOC_ID_KEYS = ("_id", "id", "doc_id")
 QUERY_ID_KEYS = ("_id", "query_id", "id")
@@ -35,7 +32,7 @@ class Query:
     def relevant(self) -> list[str]:
         return [doc for doc, grade in self.grades.items() if grade > 0]
 
-    def under(self, aliases: Aliases, key: Key) -> "Query":
+    def under(self, aliases: Aliases, key: Key) -> Query:
         """Return the query with the ids that a submission sees."""
         return Query(aliases.query(self.query_id, self.grades, key), self.text, aliases.grades(self.grades))
 
@@ -124,7 +121,7 @@ def public_count(usable: int, public: int, hidden: int) -> int:
     return min(public, max(1, usable * public // (public + hidden)), usable - 1)
 
 
-def public_share(usable: Sequence[T], request: Request[TaskSettings]) -> Sequence[T]:
+def public_share[T](usable: Sequence[T], request: Request[TaskSettings]) -> Sequence[T]:
     return usable[: public_count(len(usable), request.options.public_queries, request.options.queries)]
 
 

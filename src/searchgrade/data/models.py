@@ -83,7 +83,7 @@ class LocalModel:
         """Turn what a library raises about the model into a message."""
         try:
             yield
-        except (GradingError, MemoryError):
+        except GradingError, MemoryError:
             raise
         except Exception as error:  # which share no base class
             cause = error if isinstance(error, EncoderError) else f"It cannot be run ({error!r:.400})."

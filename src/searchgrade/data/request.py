@@ -5,13 +5,13 @@ from dataclasses import dataclass, field, replace
 from enum import StrEnum
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Generic, Self
+from typing import Any, Self
 
 from searchgrade.errors import GradingError
 from searchgrade.formats.lines import find
 from searchgrade.formats.parts import FOLDERS, record_files, visible_files
 from searchgrade.settings.general import Settings
-from searchgrade.settings.task import S_co, Stage, absolute
+from searchgrade.settings.task import Stage, TaskSettings, absolute
 from searchgrade.store import bundle, cache
 from searchgrade.store.digests import digest_of, file_digest
 from searchgrade.store.private import Key, private_folder, read_secret
@@ -68,12 +68,12 @@ def model_files(folder: Path) -> dict[str, Path]:
 
 
 @dataclass(frozen=True)
-class Request(Generic[S_co]):
+class Request[S: TaskSettings]:
     """The data that one task is asked to grade on."""
 
     task: str
     settings: Settings
-    options: S_co
+    options: S
     """The task's own settings."""
     data_code: str
     """A digest of the code that generates and imports the task's data, for the recipes of `derived`."""

@@ -3,14 +3,14 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import pyarrow as pa
 
 from searchgrade.data.aliases import Aliases
 from searchgrade.data.request import Request
 from searchgrade.formats.labels import Labels
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 
 Content = bytes | dict[str, Any]
 """What a submission is given of a query, apart from its id: a vector's bytes, or the fields of its line."""
@@ -61,7 +61,7 @@ class CheckedCorpus:
 
 
 @dataclass(frozen=True)
-class DataSource(Generic[S]):
+class DataSource[S: TaskSettings]:
     """How a task gets data in its layout, and how it checks that."""
 
     generate: Callable[[Request[S]], DataFolders]

@@ -17,7 +17,7 @@ from searchgrade.data.source import DataFolders, DataSource
 from searchgrade.errors import GradingError
 from searchgrade.formats import tables
 from searchgrade.formats.lines import find, require
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 from searchgrade.store.cache import writable
 from searchgrade.store.digests import digest_of, file_digest, forget_digest
 from searchgrade.store.files import empty_folder, folder_lock
@@ -26,7 +26,7 @@ from searchgrade.store.private import private_folder, user_tag
 _MAX_COPY_BYTES = 1 << 30
 
 
-def verify(request: Request[S], source: DataSource[S], *, again: bool = False) -> Manifest:
+def verify[S: TaskSettings](request: Request[S], source: DataSource[S], *, again: bool = False) -> Manifest:
     """Return the manifest of the data, after checking it unless that was done before or if `again`.
 
     What is made of the graded split goes into the user's private folder, and the rest into the cache.
@@ -47,7 +47,7 @@ def verify(request: Request[S], source: DataSource[S], *, again: bool = False) -
         return dataset
 
 
-def _locate(request: Request[S], source: DataSource[S]) -> tuple[DataFolders, list[Path]]:
+def _locate[S: TaskSettings](request: Request[S], source: DataSource[S]) -> tuple[DataFolders, list[Path]]:
     """Return the data's folders, and the files in them that assets.lock pins."""
     if request.origin is Origin.GENERATED:
         return source.generate(request), []
@@ -69,7 +69,9 @@ def _locate(request: Request[S], source: DataSource[S]) -> tuple[DataFolders, li
     return DataFolders(folder, require(folder, "validation"), find(folder, "hidden")), []
 
 
-def _check(request: Request[S], source: DataSource[S], private: Path, spare: Path) -> Manifest:
+def _check[S: TaskSettings](
+    request: Request[S], source: DataSource[S], private: Path, spare: Path
+) -> Manifest:
     located, pinned = _locate(request, source)
     checked = source.check(request, located, spare)
     graded = public = checked.read_split(located.public, spare / "validation")

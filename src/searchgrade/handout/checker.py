@@ -12,7 +12,7 @@ from searchgrade.harness.prepared_task import DATA, INDEX, MODELS, OUTPUT, Prepa
 from searchgrade.harness.service import ServiceProtocol
 from searchgrade.sandbox.spec import INBOX
 from searchgrade.sandbox.startup import PLAIN_ENVIRONMENT, THREAD_COUNTS
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 from searchgrade.store import bundle
 
 COPIED = (
@@ -30,7 +30,7 @@ PYTHONPATH=$here/.check exec "${{PYTHON:-$usual}}" -B -S -m searchgrade.handout.
 """
 
 
-def _write_calls(prepared: PreparedTask[S], folder: Path) -> list[dict[str, Any]]:
+def _write_calls[S: TaskSettings](prepared: PreparedTask[S], folder: Path) -> list[dict[str, Any]]:
     """Write the files of each call of run.sh, and return its command and queries."""
     protocol, queries, calls = prepared.task.protocol, prepared.answer_key.queries, []
     for number, asked in enumerate(protocol.in_calls(queries), 1):
@@ -42,7 +42,7 @@ def _write_calls(prepared: PreparedTask[S], folder: Path) -> list[dict[str, Any]
     return calls
 
 
-def _plan(prepared: PreparedTask[S]) -> dict[str, Any]:
+def _plan[S: TaskSettings](prepared: PreparedTask[S]) -> dict[str, Any]:
     task, options, key = prepared.task, prepared.options, prepared.answer_key
     is_service = isinstance(task.protocol, ServiceProtocol)
     home = INDEX if is_service else "/task/home"
@@ -74,7 +74,7 @@ def _plan(prepared: PreparedTask[S]) -> dict[str, Any]:
     }
 
 
-def write_check(public: PreparedTask[S], folder: Path, app: str) -> None:
+def write_check[S: TaskSettings](public: PreparedTask[S], folder: Path, app: str) -> None:
     """Write the check into a handout. `app` is the submission's usual place, as the shell would spell it."""
     assert not public.dataset.has_hidden_queries
     own = folder / ".check"

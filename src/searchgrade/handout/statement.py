@@ -18,7 +18,7 @@ from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.harness.service import ServiceProtocol
 from searchgrade.sandbox.bubblewrap import search_path
 from searchgrade.sandbox.interpreter import Interpreter
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 
 _LIST_PACKAGES = (
     "import importlib.metadata as m\nfor d in m.distributions(): print(d.metadata['Name'], d.version)"
@@ -49,7 +49,7 @@ def packages(interpreter: Interpreter) -> dict[str, str]:
     return {name: version for name, _, version in found if name != "searchgrade"}
 
 
-def compilers(prepared: PreparedTask[S]) -> list[str]:
+def compilers[S: TaskSettings](prepared: PreparedTask[S]) -> list[str]:
     path = search_path(prepared.interpreter)
     return [name for name in _COMPILERS if shutil.which(name, path=path) and not prepared.task.python_only]
 
@@ -77,7 +77,7 @@ def _example(name: str, content: bytes | Path) -> str:
     return "\n".join(f"    {printable(line)}" for line in lines)
 
 
-def _output_example(public: PreparedTask[S]) -> str:
+def _output_example[S: TaskSettings](public: PreparedTask[S]) -> str:
     key, contract = public.answer_key, public.task.protocol.contract
     query = key.queries[0]
     others = key.documents.ids(range(min(public.dataset.documents, _SHOWN_ITEMS + len(query["excluded"]))))
@@ -95,7 +95,7 @@ def _size(count: int) -> str:
     return f"{count >> unit:,} {name}"
 
 
-def statement(public: PreparedTask[S], graded: Manifest, workspace: Workspace) -> str:
+def statement[S: TaskSettings](public: PreparedTask[S], graded: Manifest, workspace: Workspace) -> str:
     """Return the whole contract. Of the graded split it tells only how many queries it has."""
     task, files = public.task, {name: Path(path) for name, path in public.dataset.files.items()}
     environment = jinja2.Environment(

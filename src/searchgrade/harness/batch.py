@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from searchgrade.errors import Reason, Rejection
 from searchgrade.harness import quick
@@ -29,7 +29,6 @@ from searchgrade.store.cache import folder_digest
 from searchgrade.store.files import write_atomically
 from searchgrade.terminal import elapsed
 
-B = TypeVar("B", bound=BatchSettings)
 _HOME = "/task/home"
 # multiprocessing's resource tracker, for one, ends only once it has seen its parent go.
 LEFTOVER_GRACE_SECONDS = 0.25
@@ -47,7 +46,7 @@ def read_into_page_cache(paths: Iterable[Path]) -> None:
 
 
 @dataclass(frozen=True)
-class BatchProtocol(Protocol[B]):
+class BatchProtocol[B: BatchSettings](Protocol[B]):
     """Each round times the candidate and the task's baseline. Override `rounds` for other references."""
 
     arguments: tuple[str, ...]

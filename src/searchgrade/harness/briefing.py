@@ -2,9 +2,8 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from typing import Generic
 
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 
 _PLAIN_ADVICE = {
     "quality": "Look at the public queries that it gets wrong.",
@@ -13,7 +12,7 @@ _PLAIN_ADVICE = {
 
 
 @dataclass(frozen=True)
-class Briefing(Generic[S]):
+class Briefing[S: TaskSettings]:
     """The parts of a handout and of the feedback that differ between tasks."""
 
     start: str | None = None

@@ -16,7 +16,7 @@ from searchgrade.harness.retiming import BUILD, time_rounds
 from searchgrade.harness.scoring import CANDIDATE
 from searchgrade.sandbox.session import Sandbox
 from searchgrade.sandbox.spec import Call, Ending
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 from searchgrade.store import trees
 from searchgrade.submissions import rules
 from searchgrade.terminal import elapsed, log_tail
@@ -26,7 +26,7 @@ TABLE = "builds.parquet"
 _NO_SPACE = re.compile(rb"(?i)no space left|not enough (free |disk )?space|ENOSPC|(errno|os error) 28\b")
 
 
-def build(prepared: PreparedTask[S], contestant: Contestant, folder: Path) -> CallLog:
+def build[S: TaskSettings](prepared: PreparedTask[S], contestant: Contestant, folder: Path) -> CallLog:
     """Build into a new folder, again if a busy host may have spoiled it. The index is then its `index`."""
     (log,) = time_rounds(
         prepared, [BUILD], lambda _, log: build_once(prepared, contestant, log), lambda _: folder
@@ -34,7 +34,7 @@ def build(prepared: PreparedTask[S], contestant: Contestant, folder: Path) -> Ca
     return log
 
 
-def build_once(prepared: PreparedTask[S], contestant: Contestant, log: CallLog) -> None:
+def build_once[S: TaskSettings](prepared: PreparedTask[S], contestant: Contestant, log: CallLog) -> None:
     """Run build.sh if there is one, and freeze its index in the log's folder. Raises Rejection."""
     task, options, frozen = prepared.task, prepared.options_for(contestant.role), log.folder / "index"
     frozen.mkdir()
@@ -61,7 +61,7 @@ def build_once(prepared: PreparedTask[S], contestant: Contestant, log: CallLog) 
             raise
 
 
-def _fault(
+def _fault[S: TaskSettings](
     prepared: PreparedTask[S], sandbox: Sandbox, call: Call, timeout_seconds: float
 ) -> Rejection | None:
     if sandbox.ran_out_of_memory():
@@ -77,7 +77,9 @@ def _fault(
     return fault_of(call, sandbox, timeout_seconds, building=True)
 
 
-def index_entries(protocol: Protocol[S], sandbox: Sandbox, max_bytes: int) -> tuple[Path, list[trees.Entry]]:
+def index_entries[S: TaskSettings](
+    protocol: Protocol[S], sandbox: Sandbox, max_bytes: int
+) -> tuple[Path, list[trees.Entry]]:
     """Return the index's folder and entries. The sandbox must be stopped, so that they cannot change."""
     mount = sandbox.folder(protocol.index_mount)
     root = mount / os.path.relpath(protocol.index_dir, protocol.index_mount)
@@ -87,7 +89,7 @@ def index_entries(protocol: Protocol[S], sandbox: Sandbox, max_bytes: int) -> tu
     return root, rules.index_entries(root, max_bytes)
 
 
-def build_reference(prepared: PreparedTask[S], name: str, folder: Path) -> Contestant:
+def build_reference[S: TaskSettings](prepared: PreparedTask[S], name: str, folder: Path) -> Contestant:
     """Build one of the task's own submissions into a folder. It never sees a query or a label."""
     reference = reference_in(folder, name)
     prepared = replace(prepared, request=prepared.request.with_settings(slots=1))  # it serves any `slots`

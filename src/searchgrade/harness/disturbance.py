@@ -11,7 +11,7 @@ from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.harness.scoring import CANDIDATE
 from searchgrade.sandbox.contention import Witness
 from searchgrade.sandbox.spec import Ending
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 
 Rows = Sequence[Mapping[str, Any]]
 
@@ -75,7 +75,7 @@ def _culprit(calls: Rows, cpus: int, witness: Witness) -> str | None:
     return None
 
 
-def reward_at_stake(
+def reward_at_stake[S: TaskSettings](
     prepared: PreparedTask[S], logs: Sequence[CallLog], disturbances: Sequence[Disturbance], cpus: int
 ) -> float:
     """Return how far the reward of these rounds could lie from the one that a quiet host would have given."""

@@ -12,13 +12,13 @@ from searchgrade.harness.call_log import CallLog
 from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.harness.scoring import CANDIDATE, Measured
 from searchgrade.sandbox.spec import Ending
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 
 Row = Mapping[str, Any]
 _INSTANT_SECONDS, _ENDLESS_SECONDS = 1e-9, 1e9
 
 
-def _values(
+def _values[S: TaskSettings](
     prepared: PreparedTask[S], logs: Sequence[CallLog]
 ) -> Iterator[tuple[dict[str, Any], list[float]]]:
     """Yield the role, round and name of each metric, with its values in the order of the queries."""
@@ -32,12 +32,14 @@ def _values(
             yield {"role": role, "round": number, "name": name}, by_query
 
 
-def mean_qualities(prepared: PreparedTask[S], logs: Sequence[CallLog]) -> list[dict[str, Any]]:
+def mean_qualities[S: TaskSettings](
+    prepared: PreparedTask[S], logs: Sequence[CallLog]
+) -> list[dict[str, Any]]:
     """Return the role, round, name and mean value of each metric."""
     return [described | {"value": statistics.fmean(values)} for described, values in _values(prepared, logs)]
 
 
-def metrics_table(prepared: PreparedTask[S], logs: Sequence[CallLog]) -> pa.Table:
+def metrics_table[S: TaskSettings](prepared: PreparedTask[S], logs: Sequence[CallLog]) -> pa.Table:
     """Return a table with tables.METRICS. Its rows without a query id are the means."""
     columns: dict[str, list[Any]] = {name: [] for name in tables.METRICS.names}
     for described, values in _values(prepared, logs):
@@ -60,7 +62,7 @@ def longest_seconds(call: Row) -> float:
     return _ENDLESS_SECONDS if call["ending"] == Ending.CUT_SHORT else float(call["seconds"])
 
 
-def best_possible_reward(
+def best_possible_reward[S: TaskSettings](
     prepared: PreparedTask[S],
     logs: Sequence[CallLog],
     seconds: Callable[[Row], float] = longest_seconds,

@@ -4,7 +4,7 @@ import dataclasses
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Generic
+from typing import TYPE_CHECKING
 
 from searchgrade.data.manifest import Manifest
 from searchgrade.data.request import Request
@@ -15,7 +15,7 @@ from searchgrade.sandbox.gpu import find_gpu
 from searchgrade.sandbox.interpreter import Interpreter
 from searchgrade.sandbox.spec import Policy, Spec
 from searchgrade.sandbox.turns import slot_cpus
-from searchgrade.settings.task import S, absolute
+from searchgrade.settings.task import TaskSettings, absolute
 from searchgrade.store.private import private_folder, secret_file
 from searchgrade.submissions.rules import plain_scripts
 
@@ -57,10 +57,10 @@ class Places:
 
 
 @dataclass(frozen=True)
-class PreparedTask(Generic[S]):
+class PreparedTask[S: TaskSettings]:
     """All that a protocol needs to run contestants."""
 
-    task: "Task[S]"
+    task: Task[S]
     request: Request[S]
     dataset: Manifest
     interpreter: Interpreter

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, ClassVar, Generic
+from typing import Any, ClassVar
 
 from searchgrade.harness.call_log import CallLog
 from searchgrade.harness.output import Contract
 from searchgrade.harness.prepared_task import Contestant, PreparedTask
 from searchgrade.sandbox.session import Sandbox
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 from searchgrade.store import trees
 
 RunRound = Callable[[int, CallLog], None]
@@ -29,7 +29,7 @@ class QueryCall:
 
 
 @dataclass(frozen=True)
-class Protocol(ABC, Generic[S]):
+class Protocol[S: TaskSettings](ABC):
     """The sandboxes of a task's build and rounds, and the calls that a round makes."""
 
     contract: Contract

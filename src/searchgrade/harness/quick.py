@@ -9,14 +9,14 @@ from searchgrade.harness.metrics import best_possible_reward
 from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.sandbox.host import describe_host
 from searchgrade.sandbox.spec import Ending
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 from searchgrade.store.digests import digest_of
 
 MARGIN = 1.1
 """A reference runs this much longer than it must, so that a slight disturbance leaves the reward decided."""
 
 
-def answers_file(prepared: PreparedTask[S], role: str) -> Path:
+def answers_file[S: TaskSettings](prepared: PreparedTask[S], role: str) -> Path:
     """Return where the rankings of a reference's complete run are kept, beside the graded queries."""
     options = prepared.options
     conditions = (
@@ -33,7 +33,7 @@ def was_cut_short(log: CallLog) -> bool:
     return any(call["ending"] == Ending.CUT_SHORT for call in log.calls)
 
 
-def bounds_decide(prepared: PreparedTask[S], logs: Sequence[CallLog]) -> bool:
+def bounds_decide[S: TaskSettings](prepared: PreparedTask[S], logs: Sequence[CallLog]) -> bool:
     """Say whether the reward is the same however long the calls that were cut short would have run."""
     if logs[-1].rejection or not any(map(was_cut_short, logs)):
         return True

@@ -18,7 +18,7 @@ from searchgrade.store.files import write_atomically
 
 _SCHEMA = pa.schema([tables.RANKINGS.field(name) for name in ("query_id", "rank", "doc_id", "score")])
 
-_in_memory: WeakValueDictionary[str, "Rankings"] = WeakValueDictionary()
+_in_memory: WeakValueDictionary[str, Rankings] = WeakValueDictionary()
 
 
 class Rankings:
@@ -30,7 +30,7 @@ class Rankings:
         _in_memory[self.digest] = self
 
     @staticmethod
-    def load(file: Path) -> "Rankings":
+    def load(file: Path) -> Rankings:
         """Return the rankings that `save` wrote. Those that this process still holds are not read again."""
         return _in_memory.get(file.stem) or Rankings(file.read_bytes())
 

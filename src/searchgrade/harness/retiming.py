@@ -17,7 +17,7 @@ from searchgrade.sandbox.contention import Witness
 from searchgrade.sandbox.host import sandbox_cpus
 from searchgrade.sandbox.session import starting_ahead
 from searchgrade.sandbox.turns import timing_lock
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 from searchgrade.terminal import tell
 
 BUILD = 0
@@ -40,7 +40,7 @@ class _Attempt:
         return f"During {'the build' if self.number == BUILD else f'round {self.number}'}, {cause}"
 
 
-def time_rounds(
+def time_rounds[S: TaskSettings](
     prepared: PreparedTask[S],
     numbers: Sequence[int],
     run: RunRound,
@@ -93,7 +93,7 @@ def _wait_out(spoiled: Sequence[_Attempt], pause_seconds: int | None) -> None:
     time.sleep(pause_seconds)
 
 
-def _attempt(
+def _attempt[S: TaskSettings](
     prepared: PreparedTask[S], number: int, log: CallLog, run: RunRound, cpus: list[int]
 ) -> _Attempt:
     attempt, witness = _Attempt(number, log), Witness(cpus)
@@ -109,14 +109,16 @@ def _attempt(
     return attempt
 
 
-def _is_decided(prepared: PreparedTask[S], attempts: Sequence[_Attempt]) -> bool:
+def _is_decided[S: TaskSettings](prepared: PreparedTask[S], attempts: Sequence[_Attempt]) -> bool:
     """Say whether later rounds would be of no use."""
     if attempts[-1].log.rejection or attempts[-1].void:
         return True
     return best_possible_reward(prepared, [attempt.log for attempt in attempts]) == 0
 
 
-def _spoiled(prepared: PreparedTask[S], attempts: Sequence[_Attempt], cpus: int) -> list[_Attempt]:
+def _spoiled[S: TaskSettings](
+    prepared: PreparedTask[S], attempts: Sequence[_Attempt], cpus: int
+) -> list[_Attempt]:
     """Return the rounds that must be timed again."""
     last, disturbances = attempts[-1], [attempt.disturbance for attempt in attempts if attempt.disturbance]
     if last.void:

@@ -48,7 +48,7 @@ class Gate:
         return bool(keeps(self.value, self.comparison, self.bound))
 
     @property
-    def loss(self) -> "Loss":
+    def loss(self) -> Loss:
         need = f"the gate needs {'at least' if self.comparison == '>=' else 'at most'}"
         kind: Literal["quality", "speed"] = "quality" if self.reason is Reason.QUALITY_GATE else "speed"
         return Loss.of(kind, self.label or self.name, self.value, self.bound, need)

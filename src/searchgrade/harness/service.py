@@ -7,7 +7,7 @@ from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import orjson
 
@@ -27,14 +27,12 @@ from searchgrade.settings.task import ServiceSettings
 from searchgrade.store import trees
 from searchgrade.terminal import progress_bar
 
-V = TypeVar("V", bound=ServiceSettings)
-
 _ARCHIVE = "index.tar"
 _RESTORE_SECONDS = 120
 
 
 @dataclass(frozen=True)
-class ServiceProtocol(Protocol[V]):
+class ServiceProtocol[V: ServiceSettings](Protocol[V]):
     """A call may leave a service running for the later ones, and the index lies in writable memory."""
 
     query_files: Callable[[PreparedTask[V], Query], dict[str, tuple[str, bytes]]]

@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Generic
+from typing import Any
 
 import numpy as np
 
@@ -15,12 +15,12 @@ from searchgrade.harness.prepared_task import PreparedTask
 from searchgrade.harness.protocol import Protocol
 from searchgrade.harness.scoring import Measured, Resamples, Score
 from searchgrade.settings.loading import merged, read_defaults, validated, without_replaced_models
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 from searchgrade.submissions import Submission
 
 
 @dataclass(frozen=True)
-class Task(Generic[S]):
+class Task[S: TaskSettings]:
     """A task's settings, data, protocol and score, which all take the same class of settings."""
 
     name: str

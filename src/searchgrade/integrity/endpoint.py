@@ -86,7 +86,7 @@ class Endpoint:
             parts = [content] if isinstance(content, str) else [part.get("text", "") for part in content]
             tokens = int((answer.get("usage") or {}).get("prompt_tokens") or 0)
             return self._without_key("".join(parts)), tokens
-        except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        except ValueError, LookupError, TypeError, AttributeError, RecursionError:
             raise _PassingFault(f"sent {self._without_key(body)[:300]!r}, which is no completion") from None
 
     def _post(self, messages: list[dict[str, Any]]) -> str:

@@ -45,7 +45,7 @@ class Mean:
     def order(self) -> tuple[float, float]:
         return -self.reward, -statistics.fmean(result.progress for result in self.results)
 
-    def rank_in(self, board: Sequence["Mean"]) -> int:
+    def rank_in(self, board: Sequence[Mean]) -> int:
         return 1 + sum(other.order < self.order for other in board)
 
 

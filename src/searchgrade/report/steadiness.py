@@ -13,7 +13,7 @@ from searchgrade.harness.metrics import mean_qualities
 from searchgrade.harness.prepared_task import Contestant, PreparedTask
 from searchgrade.harness.retiming import time_rounds
 from searchgrade.harness.scoring import CANDIDATE, UNTIMED, Measured
-from searchgrade.settings.task import S
+from searchgrade.settings.task import TaskSettings
 
 WANTED_DEVIATION = 0.025
 _MOST_TIMES_THE_ROUNDS, _SAMPLE_SECONDS = 12, 240
@@ -24,7 +24,7 @@ _SAFETY = 1.25
 """A deviation from so few rounds is itself uncertain by about this factor."""
 
 
-def time_sample(
+def time_sample[S: TaskSettings](
     prepared: PreparedTask[S],
     candidate: Contestant,
     baseline: Contestant | None,
@@ -44,7 +44,7 @@ def time_sample(
 class _Sample:
     """Scores any choice of the timed rounds, as if the candidate had been slower by some factor."""
 
-    def __init__(self, prepared: PreparedTask[S], logs: Sequence[CallLog]) -> None:
+    def __init__[S: TaskSettings](self, prepared: PreparedTask[S], logs: Sequence[CallLog]) -> None:
         self._prepared, self.rounds = prepared, range(1, len(logs) + 1)
         calls, means = [call for log in logs for call in log.calls], mean_qualities(prepared, logs)
         self._calls, self._means = (
@@ -73,7 +73,7 @@ class _Sample:
         return slow if self.reward(self.rounds, slow) > 0 else 1.0
 
 
-def steadiness(prepared: PreparedTask[S], logs: Sequence[CallLog]) -> dict[str, Any]:
+def steadiness[S: TaskSettings](prepared: PreparedTask[S], logs: Sequence[CallLog]) -> dict[str, Any]:
     """Return the reward's deviation with the settings' rounds, and the rounds that the wanted one needs.
 
     Rounds are drawn in runs of neighbours, since a host's speed drifts.

@@ -24,7 +24,7 @@ LEADERBOARD = ("leaderboard.html", "leaderboard.csv", "leaderboard.parquet")
 def read_details(folder: Path) -> dict[str, Any] | None:
     try:
         details = json.loads((folder / DETAILS).read_bytes())
-    except (FileNotFoundError, NotADirectoryError, ValueError, RecursionError):
+    except FileNotFoundError, NotADirectoryError, ValueError, RecursionError:
         return None
     return details if isinstance(details, dict) else None
 

@@ -29,7 +29,7 @@ class Result:
     """From 0 to 1. It follows the reward, and also orders results whose reward is 0."""
     feedback: str
     """What cost the reward and what to try, in a text that is safe to show the author."""
-    instances: tuple["Result", ...] = field(default=(), repr=False)
+    instances: tuple[Result, ...] = field(default=(), repr=False)
     """With a list of seeds, the result on each. The reward is then their mean."""
 
 

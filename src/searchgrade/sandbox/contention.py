@@ -27,7 +27,7 @@ class CpuSeconds:
     steal: float
 
     @classmethod
-    def since_boot(cls, cpus: Iterable[int], *, of_the_others: bool = False) -> "CpuSeconds":
+    def since_boot(cls, cpus: Iterable[int], *, of_the_others: bool = False) -> CpuSeconds:
         names, user, busy, steal = {f"cpu{cpu}" for cpu in cpus}, 0, 0, 0
         for line in (
             host.read_kernel_file("/proc/stat").partition("\nintr")[0].splitlines()[1:]
@@ -41,7 +41,7 @@ class CpuSeconds:
                 steal += int(ticks[7])
         return cls(user / _TICKS_PER_SECOND, busy / _TICKS_PER_SECOND, steal / _TICKS_PER_SECOND)
 
-    def __sub__(self, earlier: "CpuSeconds") -> "CpuSeconds":
+    def __sub__(self, earlier: CpuSeconds) -> CpuSeconds:
         return CpuSeconds(self.user - earlier.user, self.busy - earlier.busy, self.steal - earlier.steal)
 
 

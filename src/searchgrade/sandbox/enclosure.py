@@ -5,13 +5,11 @@ from collections.abc import Callable
 from contextlib import ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from searchgrade.sandbox import bubblewrap, cgroups, hierarchy, host, syscalls
 from searchgrade.sandbox.cgroups import Cgroup
 from searchgrade.sandbox.spec import Spec, Unenforceable
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -52,7 +50,7 @@ def memory_to_give(cgroup_parent: Path | None) -> int:
 def enclose(spec: Spec, stack: ExitStack) -> Enclosure:
     missing: list[str] = []
 
-    def attempt(step: Callable[[], T]) -> T | None:
+    def attempt[T](step: Callable[[], T]) -> T | None:
         try:
             return step()
         except Unenforceable as obstacle:

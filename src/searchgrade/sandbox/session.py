@@ -69,7 +69,7 @@ def start_ahead(spec: Spec) -> None:
 
 
 @contextmanager
-def open_sandbox(spec: Spec) -> Iterator["Sandbox"]:
+def open_sandbox(spec: Spec) -> Iterator[Sandbox]:
     waiting = _ahead.get() or []
     starting = waiting.pop() if waiting and waiting[0].spec == spec else _Starting(spec)
     with starting.stack:
@@ -86,7 +86,7 @@ def open_sandbox(spec: Spec) -> Iterator["Sandbox"]:
         yield sandbox
 
 
-def _try_python(sandbox: "Sandbox") -> None:
+def _try_python(sandbox: Sandbox) -> None:
     """Raise GradingError unless Python runs in the sandbox.
 
     Once the submission has run, a broken sandbox could not be told from one that it broke.

@@ -31,7 +31,7 @@ def compile_filter(spec: Spec) -> bytes:
     except (RuntimeError, OSError) as error:
         raise Unenforceable("libseccomp is missing.", "sudo apt-get install libseccomp2") from error
 
-    def has(argument: int, mask: int, value: int) -> "seccomp.Arg":
+    def has(argument: int, mask: int, value: int) -> seccomp.Arg:
         return seccomp.Arg(argument, seccomp.MASKED_EQ, mask, value)
 
     rules = seccomp.SyscallFilter(seccomp.ALLOW)

@@ -47,7 +47,7 @@ class WorkerWatch:
             return False
         try:
             program = PurePath(os.readlink(f"{pid}/exe", dir_fd=self._proc))
-        except (FileNotFoundError, ProcessLookupError):
+        except FileNotFoundError, ProcessLookupError:
             return False
         except OSError:  # it hides its program, or that has a path too long to read
             return True

@@ -3,14 +3,13 @@
 import functools
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import yaml
 from pydantic import TypeAdapter, ValidationError
 
 from searchgrade.errors import GradingError
 
-T = TypeVar("T")
 _PATH_SETTINGS = (
     *("submission", "dataset", "results", "cache", "hidden"),
     *("secret", "python", "cgroup_parent", "assets_lock"),
@@ -32,7 +31,7 @@ def read_settings(file: Path) -> Mapping[str, Any]:
 read_defaults = functools.cache(read_settings)
 
 
-def validated(schema: type[T], defaults: Mapping[str, Any], given: Any, section: str = "") -> T:
+def validated[T](schema: type[T], defaults: Mapping[str, Any], given: Any, section: str = "") -> T:
     """Return the settings as the schema's class, or raise GradingError with each one that is wrong."""
     try:
         values = merged(defaults, given) if isinstance(given, Mapping) else given

@@ -7,7 +7,7 @@ import os
 from collections.abc import Callable
 from enum import Enum, auto
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar, get_type_hints
+from typing import Annotated, Any, Literal, get_type_hints
 
 from pydantic import AfterValidator, BeforeValidator, ByteSize, ConfigDict, Field
 from pydantic.dataclasses import dataclass
@@ -148,7 +148,3 @@ class BatchSettings(TaskSettings):
     def enough_speedup(self) -> float:
         """Return the speedup over the reference beyond which more speed earns nothing."""
         return math.inf
-
-
-S = TypeVar("S", bound=TaskSettings)
-S_co = TypeVar("S_co", bound=TaskSettings, covariant=True)

@@ -45,7 +45,7 @@ def _earlier_rounds(job: Job, folders: list[Path]) -> list[CallLog]:
     for folder in [] if job.again.exists() else folders:
         try:
             log = CallLog.load(folder / TABLE)
-        except (OSError, GradingError):
+        except OSError, GradingError:
             break
         if log.header["host"] != describe_host() or log.header["disturbances"]:
             break

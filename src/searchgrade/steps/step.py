@@ -25,22 +25,22 @@ class Step:
     """One rule of the workflow."""
 
     name: str
-    needs: tuple["Step", ...]
+    needs: tuple[Step, ...]
     files: tuple[str, ...]
     """What it writes into its folder. If there are none, the whole folder is its output."""
     key: Callable[[GradingSpec], object]
     """Returns all that it depends on, apart from the steps that it needs."""
-    run: Callable[["Job"], str | None]
+    run: Callable[[Job], str | None]
     """Does the work. It returns a digest of the outcome if the same work always gives the same one."""
     doing: str | None = None
     """What the terminal is told when it starts, if it can take long."""
     is_shared: bool = False
     """Whether it is the same for all submissions."""
     applies: Callable[[GradingSpec], bool] = lambda grading: True
-    holds: Callable[["Job"], bool] = lambda job: True
+    holds: Callable[[Job], bool] = lambda job: True
     """Says whether a finished job is still good, in what its key cannot tell."""
 
-    def with_needs(self) -> Iterator["Step"]:
+    def with_needs(self) -> Iterator[Step]:
         """Yield the steps that it needs, each after its own needs and some twice, and then itself."""
         for need in self.needs:
             yield from need.with_needs()
@@ -87,7 +87,7 @@ class Job:
                 and _stamp(self.folder)["inputs"] == self.identities_of_inputs()
                 and self.step.holds(self)
             )
-        except (FileNotFoundError, GradingError, ValueError):
+        except FileNotFoundError, GradingError, ValueError:
             return False
 
 

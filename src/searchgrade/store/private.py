@@ -39,10 +39,10 @@ class Key:
     material: bytes = field(repr=False)
 
     @classmethod
-    def public(cls, seed: int) -> "Key":
+    def public(cls, seed: int) -> Key:
         return cls(f"seed {seed}".encode())
 
-    def derive(self, *purpose: object) -> "Key":
+    def derive(self, *purpose: object) -> Key:
         return Key(hmac.digest(self.material, repr(purpose).encode(), hashlib.sha256))
 
     def number(self, *purpose: object) -> int:
