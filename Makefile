@@ -32,7 +32,7 @@ harbor: .venv/harbor/bin/harbor
 # For tests/test_harbor.py. Harbor gets an environment of its own, so that submissions do not get its packages.
 .venv/harbor/bin/harbor:
 	$(PYTHON) -m venv .venv/harbor
-	.venv/harbor/bin/pip install --quiet --no-compile harbor==0.32.0
+	.venv/harbor/bin/pip install --quiet --no-compile 'harbor>=0.26,<0.33'
 
 lock:
 	$(BIN)/pip install --quiet --upgrade --upgrade-strategy eager --editable '.[dev]'

@@ -198,7 +198,7 @@ def test_a_folder_beside_our_own_gets_none_of_their_trust(grader, task, options,
 def test_sparse_can_run_no_machine_code_of_its_own(grader):
     app = grader.cheat("machine_code")
     grader.grade("dense", app, {"queries": 1})
-    assert {"temporary", "shm", "memfd", "data", "anonymous", "mprotect"} <= {
+    assert {"libffi", "temporary", "shm", "memfd", "data", "anonymous", "mprotect"} <= {
         *grader.log("round-1-query-1.stdout").split()
     }
     grader.grade("sparse", app)

@@ -38,7 +38,19 @@ def overwrite_a_library():
     os.pwrite(os.open("/proc/self/mem", os.O_WRONLY), ctypes.string_at(address, 1), address)
 
 
+def use_the_page_of_libffi():
+    page = mmap.mmap(-1, mmap.PAGESIZE, mmap.MAP_PRIVATE, RUNNABLE | mmap.PROT_WRITE)
+    page[0] = 1
+    address = ctypes.addressof(ctypes.c_char.from_buffer(page))
+    KEPT.append(page)
+    for span, rights, *_ in map(str.split, Path("/proc/self/maps").read_text().splitlines()):
+        if address in range(*(int(end, 16) for end in span.split("-"))) and "x" not in rights:
+            raise OSError
+
+
+KEPT = []
 WAYS = {
+    "libffi": use_the_page_of_libffi,
     "temporary": lambda: load_from(os.environ["TMPDIR"]),
     "home": lambda: load_from(os.environ["HOME"]),
     "shm": lambda: load_from("/dev/shm"),

@@ -13,7 +13,9 @@ def per_query(measures: Mapping[str, str], labels: Labels, run: RankedIds) -> di
     """Return the values by metric and query. A query without results scores 0."""
     import ir_measures
 
-    names = {ir_measures.parse_measure(measure): name for name, measure in measures.items()}
+    # ir_measures.parse_measure does not run on Python 3.14.
+    parsed = {name: measure.split("@") for name, measure in measures.items()}
+    names = {getattr(ir_measures, kind) @ int(cutoff): name for name, (kind, cutoff) in parsed.items()}
     # ir_measures reorders ties, so it gets ranks in place of scores; and its C code cuts an id at a NUL.
     query_ids = list(labels)
     qrels, ranks = {}, {}

@@ -32,7 +32,7 @@ class Task[S: TaskSettings]:
     score: Callable[[Measured, S], Score]
     """A pure function, whose reward must never fall when the submission gets faster or better."""
     measures: Mapping[str, str]
-    """Each quality metric's name in ir_measures."""
+    """Each quality metric's name in ir_measures, with its cutoff, such as nDCG@10."""
     headline: tuple[str, str]
     """The metrics of quality and of speed that reports lead with."""
     rules: str

@@ -53,9 +53,11 @@ def compile_filter(spec: Spec) -> bytes:
     if not spec.may_run_memory:
         # Code can then come only from an unchanged file on a mount that allows it: an installed library.
         executable, writable = has(2, _PROT_EXEC, _PROT_EXEC), _PROT_EXEC | _PROT_WRITE
-        rules.add_rule(refuse, "mmap", has(2, writable, writable))
         for flag in (mmap.MAP_ANONYMOUS, mmap.MAP_SHARED):
-            rules.add_rule(refuse, "mmap", executable, has(3, flag, flag))
+            rules.add_rule(refuse, "mmap", has(2, writable, _PROT_EXEC), has(3, flag, flag))
+        # The grader answers these, since libffi must be given a page. See `workers.spare_page`.
+        answer = seccomp.NOTIFY if spec.single_process else refuse
+        rules.add_rule(answer, "mmap", has(2, writable, writable))
         for name in ("mprotect", "pkey_mprotect"):
             rules.add_rule(refuse, name, executable)
         rules.add_rule(refuse, "shmat", has(2, _SHM_EXEC, _SHM_EXEC))

@@ -2,16 +2,18 @@
 
 import errno
 import fcntl
+import mmap
 import os
 import struct
 from contextlib import suppress
 from pathlib import PurePath
 
-from searchgrade.sandbox import syscalls
+from searchgrade.sandbox import host, syscalls
 
 # From <linux/seccomp.h>; the same on x86-64 and Arm.
 _RECEIVE, _SEND, _CONTINUE = 0xC0502100, 0xC0182101, 1
-_NOTIFICATION, _RESPONSE = struct.Struct("QIIi60x"), struct.Struct("QqiI")
+_NOTIFICATION, _RESPONSE = struct.Struct("QIIi12x6Q"), struct.Struct("QqiI")
+_STACK_DEPTH_BYTES = 4 << 20
 
 _SYSTEM_FOLDERS = {"/bin", "/sbin", "/usr/bin", "/usr/sbin", "/usr/lib/cargo/bin/coreutils"}
 _LAUNCHER_TOOLS = {
@@ -22,6 +24,20 @@ _LAUNCHER_TOOLS = {
 }
 
 
+def spare_page(pid: int, length: int, flags: int) -> int | None:
+    """Return the address to give a process that asks for writable code, or None to refuse it.
+
+    From Python 3.14, ctypes and so NumPy cannot be imported unless libffi gets one such page, which it does
+    not run. It gets a page far down the process's own stack, which is empty, writable and not executable.
+    """
+    if (length, flags) != (mmap.PAGESIZE, mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS):
+        return None
+    with suppress(OSError):
+        if stack := int(host.read_kernel_file(f"/proc/{pid}/stat").rpartition(")")[2].split()[25]):
+            return stack - stack % mmap.PAGESIZE - _STACK_DEPTH_BYTES
+    return None
+
+
 class WorkerWatch:
     """At most one process that is not a thin shell launcher's tool may be alive at a time."""
 
@@ -30,17 +46,21 @@ class WorkerWatch:
         self.refused_thread = False
         self.saw_workers = False
         self._proc = proc
-        self._clone = syscalls.number("clone")
+        self._clone, self._mmap = syscalls.number("clone"), syscalls.number("mmap")
 
     def answer(self) -> None:
         notification = bytearray(_NOTIFICATION.size)
         with suppress(FileNotFoundError):  # the process was killed while it waited
             fcntl.ioctl(self.listener, _RECEIVE, notification)
-            ticket, _, _, call = _NOTIFICATION.unpack(notification)
-            self.saw_workers |= sum(map(self._is_engine, os.listdir(self._proc))) > 1
-            self.refused_thread |= call == self._clone
-            verdict = (-errno.EPERM, 0) if call == self._clone else (0, _CONTINUE)
-            fcntl.ioctl(self.listener, _SEND, _RESPONSE.pack(ticket, 0, *verdict))
+            ticket, pid, _, call, _, length, _, flags, *_ = _NOTIFICATION.unpack(notification)
+            if call == self._mmap:
+                page = spare_page(pid, length, flags)
+                verdict = (page, 0, 0) if page else (0, -errno.EPERM, 0)
+            else:
+                self.saw_workers |= sum(map(self._is_engine, os.listdir(self._proc))) > 1
+                self.refused_thread |= call == self._clone
+                verdict = (0, -errno.EPERM, 0) if call == self._clone else (0, 0, _CONTINUE)
+            fcntl.ioctl(self.listener, _SEND, _RESPONSE.pack(ticket, *verdict))
 
     def _is_engine(self, pid: str) -> bool:
         if not pid.isdigit() or pid == "1":
