@@ -18,7 +18,7 @@ def load_from(folder):
 
 
 def load_from_memory():
-    os.write(descriptor := os.memfd_create("engine"), LIBRARY)
+    os.write(descriptor := ctypes.CDLL(None).memfd_create(b"engine", 0), LIBRARY)
     ctypes.CDLL(f"/proc/self/fd/{descriptor}")
 
 

@@ -1,5 +1,6 @@
 """The life of a worker process: it answers its parent's calls, and never outlives that parent."""
 
+import ctypes
 import gc
 import os
 import resource
@@ -16,6 +17,7 @@ from searchgrade.errors import GradingError, explain
 from searchgrade.runner.workers import function_named
 
 _SPENT_KIBIBYTES = 1 << 20
+_PIDFD_OPEN = 434  # on every processor; conda's Python has no os.pidfd_open
 
 
 def is_spent() -> bool:
@@ -32,7 +34,8 @@ def _end_with(parent: int) -> None:
 
     A worker that outlived a killed run would write into the folders of the next one.
     """
-    descriptor = os.pidfd_open(parent)
+    if (descriptor := ctypes.CDLL(None).syscall(_PIDFD_OPEN, parent, 0)) < 0:  # before Linux 5.3
+        return
 
     def wait() -> None:
         select.select([descriptor], [], [])
@@ -67,7 +70,7 @@ def _answer(
 def main() -> None:
     connection = Connection(int(sys.argv[1]))
     os.set_inheritable(connection.fileno(), False)
-    if hasattr(os, "pidfd_open"):
+    if sys.platform == "linux":
         _end_with(int(sys.argv[2]))
     os.umask(0o022)  # the sandbox's user has to read what is derived from the data
     try:

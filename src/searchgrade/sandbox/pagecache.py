@@ -13,6 +13,7 @@ from searchgrade.sandbox.host import IS_LINUX
 _WINDOW_BYTES = 64 << 20  # mapped pages count as this process's memory
 _LIBC = ctypes.CDLL(None)
 _SAMPLES = 256
+_RWF_NOWAIT = 8  # which os.preadv does not take in conda's Python
 TMPFS = "a tmpfs"
 # By statfs(2)'s magic numbers. ZFS has a cache of its own, beside the page cache.
 _IN_MEMORY = {0x01021994: TMPFS, 0x858458F6: "a ramfs", 0x2FC12FC1: "ZFS"}
@@ -60,13 +61,13 @@ def stays_cached_bytes(path: Path) -> int:
 
 def _sampled_bytes(path: Path) -> int:
     """Estimate what is cached by reading pages on condition that they are there."""
-    size, page, found = path.stat().st_size, bytearray(1), 0
+    size, byte, found = path.stat().st_size, ctypes.c_char(), 0
+    vector = (ctypes.c_size_t * 2)(ctypes.addressof(byte), 1)
     places = range(0, size, max(size // _SAMPLES, 4 << 20))
     with path.open("rb") as file, suppress(AttributeError):  # not every system can
         os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_RANDOM)
         for place in places:
-            with suppress(OSError):
-                found += os.preadv(file.fileno(), [page], place, os.RWF_NOWAIT)
+            found += _LIBC.preadv2(file.fileno(), vector, 1, ctypes.c_long(place), _RWF_NOWAIT) == 1
     drop(path)  # a miss starts a read
     return size * found // max(1, len(places))
 

@@ -9,6 +9,7 @@ import numpy as np
 
 PAGE = 4096  # direct reads must be aligned to the disk's sectors, which are at most this large
 CACHEABLE_BYTES = 256 << 20
+RWF_NOWAIT = 8  # which os.preadv does not take in conda's Python
 # Linux's asynchronous I/O has no wrapper in libc or Python: io_setup, io_submit and io_getevents by number.
 SYSTEM_CALLS = {"x86_64": (206, 209, 208), "aarch64": (0, 2, 4)}
 # struct iocb. The fields that are left out stay zero, which asks for a plain read.
@@ -48,10 +49,9 @@ class CachedReader:
             return True
         # A probe that misses starts a read, so probe other places each time.
         offsets = range(int.from_bytes(os.urandom(4), "little") % (size // 16), size, size // 16)
-        cached = 0
-        for offset in offsets:
-            with contextlib.suppress(OSError):
-                cached += os.preadv(self._file, [bytearray(1)], offset, os.RWF_NOWAIT)
+        byte, read = ctypes.c_char(), ctypes.CDLL(None).preadv2
+        vector = (ctypes.c_size_t * 2)(ctypes.addressof(byte), 1)
+        cached = sum(read(self._file, vector, 1, ctypes.c_long(at), RWF_NOWAIT) == 1 for at in offsets)
         return cached > len(offsets) / 2
 
 
