@@ -40,9 +40,8 @@ lock:
 	mv .venv/lock requirements.lock
 
 .venv/installed: pyproject.toml requirements.lock
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 14))' || \
-		{ echo "searchgrade needs Python 3.14. Name it: make PYTHON=/path/to/python3.14 $(MAKECMDGOALS)"; exit 1; }
-	@$(PYTHON) -m venv .venv || { echo "Run: sudo apt-get install python3-venv"; exit 1; }
+	@scripts/require-python.sh '$(PYTHON)'
+	@$(PYTHON) -m venv .venv
 	$(INSTALL) .
 	@touch $@
 

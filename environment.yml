@@ -8,6 +8,7 @@ dependencies:
   - pip
   - bubblewrap
   - libseccomp
+  - cxx-compiler
   - pip:
       - --constraint requirements.lock
       - .[all]

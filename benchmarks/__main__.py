@@ -4,7 +4,7 @@ import argparse
 import tempfile
 from pathlib import Path
 
-from benchmarks import cost, engines, grader, readers, training
+from benchmarks import cost, engines, grader, qwen, readers, training
 from benchmarks.grading import Workbench
 from searchgrade.sandbox.host import describe_host
 from searchgrade.tasks import task_names
@@ -14,6 +14,7 @@ BENCHMARKS = {
     for run in (
         *(grader.clock, grader.hashing, engines.dense, engines.sparse, engines.alignment, engines.real_text),
         *(engines.hardness, engines.peers),
+        *(qwen.qwen_start, qwen.qwen_grading),
         *(cost.cost, cost.install),
         *(readers.readers, readers.large_file),
         *(training.quick, training.slots, training.steadiness),

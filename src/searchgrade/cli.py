@@ -35,6 +35,7 @@ def _parser() -> argparse.ArgumentParser:
 
     doctor = commands.add_parser("doctor", help="say what this host can enforce, and how to fix the rest")
     doctor.add_argument("--cgroup-parent", type=Path, help="a cgroup that an administrator prepared")
+    doctor.add_argument("--python", help="the submissions' interpreter, as in the `python` setting")
 
     new = commands.add_parser("new", help="start a submission from a bundled one")
     new.add_argument("task")

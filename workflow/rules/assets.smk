@@ -1,3 +1,12 @@
+rule fetch:
+    """Download the data and the models, so that no later rule needs the network."""
+    log:
+        steps.results / ".steps" / "fetch.log",
+    localrule: True
+    run:
+        steps.fetch()
+
+
 rule verify_assets:
     """Fetch, generate or import the data, check it, and take its digests."""
     output:

@@ -14,7 +14,7 @@ from searchgrade.settings.loading import read_settings
 from searchgrade.settings.task import absolute
 from searchgrade.store import bundle
 from searchgrade.store.files import folder_lock, remove
-from searchgrade.store.locks import locked
+from searchgrade.store.locks import lock_in, locked
 from searchgrade.store.private import private_folder
 from searchgrade.tasks import general_settings, task_names
 
@@ -75,7 +75,7 @@ def main(kinds: list[str], results: list[Path], cache: Path | None) -> int:
         raise GradingError(f"{missing[0]} is not a folder. Name the results with --results.")
     with ExitStack() as stack:
         for folder in results if kinds else ():
-            stack.enter_context(locked(folder, f"the gradings that are writing to {folder}"))
+            stack.enter_context(locked(lock_in(folder), f"the gradings that are writing to {folder}"))
         for kind, folders in _find(results, absolute(cache or settings.cache)).items():
             size = f"{_disk_bytes(folders) / 2**20:10,.1f} MiB in {len(folders):4,} folders"
             for folder in folders if kind in kinds else ():

@@ -19,6 +19,7 @@ targets:
   all                  grade on every task
   leaderboard          rank everything in `results`, after grading `task`
   calibrate            check that `task` is sound on the dataset
+  fetch                only download the data and models of `task`
   a result's file      such as results/TASK/demo/tuned/reward.txt
 
 options:

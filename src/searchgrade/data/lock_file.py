@@ -5,15 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
+from searchgrade.data.download import download
 from searchgrade.errors import GradingError
 from searchgrade.store.cache import writable
 from searchgrade.store.digests import file_digest
 from searchgrade.store.files import folder_lock
-from searchgrade.terminal import progress_bar
 
 _FORMAT_VERSION = 1
-_ATTEMPTS = 4
-_SILENCE_SECONDS = 120
 
 
 @dataclass(frozen=True)
@@ -72,48 +70,19 @@ class Source:
         return None
 
     def _download(self, name: str, path: Path) -> None:
-        import requests
         from huggingface_hub import hf_hub_url
 
         url = hf_hub_url(self.repo, name, subfolder=self.folder, repo_type=self.type, revision=self.revision)
         partial = path.with_name(f"{path.name}.partial")
         partial.parent.mkdir(parents=True, exist_ok=True)
-        for attempts_left in reversed(range(_ATTEMPTS)):
-            try:
-                _continue_download(url, partial, self.files[name][0])
-                break
-            except requests.RequestException as error:
-                if isinstance(error, requests.HTTPError) or not attempts_left:
-                    raise GradingError(
-                        f"{name} of {self.repo} could not be downloaded: {error}\n"
-                        f"Run the command again to resume, or put the file at {path}."
-                    ) from error
+        try:
+            download(url, partial, self.files[name][0])
+        except ConnectionError as error:
+            raise GradingError(
+                f"{name} of {self.repo} could not be downloaded: {error}\nRun the command again to resume, "
+                f"or run the target `fetch` on a node with a network, or put the file at {path}."
+            ) from error
         if difference := self._difference(name, partial):
             partial.unlink()
             raise GradingError(f"The download of {url} {difference}. It was discarded.")
         partial.replace(path)
-
-
-def _continue_download(url: str, partial: Path, size: int) -> None:
-    """Append the rest of a file.
-
-    huggingface_hub's own download starts again from nothing in each new process.
-    """
-    import requests
-    from huggingface_hub.utils import build_hf_headers
-
-    with partial.open("ab") as file:
-        if file.tell() >= size:
-            return
-        headers = build_hf_headers() | {"Range": f"bytes={file.tell()}-", "Accept-Encoding": "identity"}
-        with requests.get(url, headers=headers, stream=True, timeout=_SILENCE_SECONDS) as response:
-            response.raise_for_status()
-            if response.status_code != requests.codes.partial_content:
-                file.truncate(file.seek(0))
-            with progress_bar(
-                desc=partial.stem, total=size, initial=file.tell(), unit="B", unit_scale=True
-            ) as progress:
-                for chunk in response.iter_content(1 << 16):
-                    progress.update(file.write(chunk))
-                    if file.tell() > size:
-                        return

@@ -47,21 +47,27 @@ def verify[S: TaskSettings](request: Request[S], source: DataSource[S], *, again
         return dataset
 
 
+def fetch_official[S: TaskSettings](request: Request[S]) -> tuple[Path, list[Path]]:
+    """Return the folder of the task's official data and its files, downloaded if need be, and verified."""
+    sources, cache = (
+        [one for one in Source.read_all(request.lock) if one.task == request.task],
+        request.settings.cache,
+    )
+    if not sources:
+        raise GradingError(f"{request.lock} pins no data for the {request.task} task.")
+    folder = cache / "official" / request.task
+    if not all((folder / name).exists() for name in sources[0].files):
+        folder = writable(folder, cache)
+    return folder, list(sources[0].fetch(folder, cache).values())
+
+
 def _locate[S: TaskSettings](request: Request[S], source: DataSource[S]) -> tuple[DataFolders, list[Path]]:
     """Return the data's folders, and the files in them that assets.lock pins."""
     if request.origin is Origin.GENERATED:
         return source.generate(request), []
-    folder, cache = request.folder, request.settings.cache
-    if folder is None:
-        sources = [one for one in Source.read_all(request.lock) if one.task == request.task]
-        if not sources:
-            raise GradingError(f"{request.lock} pins no data for the {request.task} task.")
-        folder = cache / "official" / request.task
-        if not all((folder / name).exists() for name in sources[0].files):
-            folder = writable(folder, cache)
-        return DataFolders(folder, folder / "validation", None), list(
-            sources[0].fetch(folder, cache).values()
-        )
+    if (folder := request.folder) is None:
+        folder, pinned = fetch_official(request)
+        return DataFolders(folder, folder / "validation", None), pinned
     if request.origin is Origin.VECTORS and source.import_vectors:
         return source.import_vectors(request, folder), []
     if request.origin is Origin.BEIR:

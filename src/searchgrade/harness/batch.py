@@ -60,7 +60,7 @@ class BatchProtocol[B: BatchSettings](Protocol[B]):
         size_bytes = 2 * prepared.options_for(contestant.role).memory_bytes  # so memory is their limit
         index = {self.index_dir: contestant.index} if contestant.index and not building else {}
         tmpfs = dict.fromkeys((_HOME, "/tmp"), size_bytes)
-        return Places(_HOME, "/tmp", tmpfs, index, {INDEX: self.index_dir}, scheduler_may_limit=True)
+        return Places(_HOME, "/tmp", tmpfs, index, {INDEX: self.index_dir})
 
     def open_sandbox(
         self, prepared: PreparedTask[B], contestant: Contestant, log: CallLog, *, building: bool

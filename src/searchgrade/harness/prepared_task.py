@@ -10,6 +10,7 @@ from searchgrade.data.manifest import Manifest
 from searchgrade.data.request import Request
 from searchgrade.harness.answer_key import AnswerKey, answer_key
 from searchgrade.harness.scoring import CANDIDATE
+from searchgrade.sandbox.cuda import require_cuda
 from searchgrade.sandbox.enclosure import memory_to_give
 from searchgrade.sandbox.gpu import find_gpu
 from searchgrade.sandbox.interpreter import Interpreter
@@ -53,7 +54,6 @@ class Places:
     tmpfs_bytes: dict[str, int]
     read_only: dict[str, Path] = dataclasses.field(default_factory=dict)
     links: dict[str, str] = dataclasses.field(default_factory=dict)
-    scheduler_may_limit: bool = False
 
 
 @dataclass(frozen=True)
@@ -158,8 +158,12 @@ class PreparedTask[S: TaskSettings]:
             may_run_memory=building or not task.python_only,
             evicts_loaded_pages=is_candidate and not building and options.loaded_pages == "evict",
             gpu=find_gpu(options.gpu_choice.device) if options.gpu_choice else None,
-            scheduler_may_limit=places.scheduler_may_limit,
         )
+
+    def require_working_gpu(self) -> None:
+        """Raise GradingError if the task uses a GPU, and CUDA does not start on it now."""
+        if choice := self.options.gpu_choice:
+            require_cuda(self._policy(), find_gpu(choice.device))
 
     def _policy(self) -> Policy:
         settings = self.request.settings

@@ -38,8 +38,6 @@ class Protocol[S: TaskSettings](ABC):
     """The tmpfs that holds the index while it is built."""
     index_dir: ClassVar[str]
     """What --index-dir names."""
-    graders_memory_bytes: ClassVar[int] = 0
-    """What a scheduler must grant beyond the submission's limit."""
     needs_whole_host: ClassVar[bool] = False
     """Whether it is timed alone, whatever `slots` says."""
 

@@ -56,6 +56,7 @@ def time_rounds[S: TaskSettings](
     retimed: dict[int, list[str]] = {number: [] for number in numbers}
     is_quick = prepared.request.settings.quick
     with timing_lock(prepared.slots), starting_ahead():
+        prepared.require_working_gpu()
         cpus = sandbox_cpus(options.build_cpus if BUILD in numbers else options.cpus)
         while True:
             attempts: list[_Attempt] = []
@@ -104,6 +105,8 @@ def _attempt[S: TaskSettings](
     except FreeMemory as error:
         attempt.void = str(error)
     attempt.disturbance = disturbance_of(log.calls, len(cpus), witness)
+    if log.rejection:  # the driver may have failed since the last look
+        prepared.require_working_gpu()
     log.header["disturbances"] = [attempt.note] if attempt.disturbance else []
     log.header["reduced_by_host"] = prepared.reduced_by_host()
     return attempt

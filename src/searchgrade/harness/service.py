@@ -39,7 +39,6 @@ class ServiceProtocol[V: ServiceSettings](Protocol[V]):
     """Returns, for each flag of run.sh that names a file of the query, that file's name and content."""
 
     index_mount = index_dir = INDEX
-    graders_memory_bytes = 2 << 30
     needs_whole_host = True  # sandboxes would lend each other page cache
 
     def open_sandbox(

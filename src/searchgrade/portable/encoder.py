@@ -211,7 +211,7 @@ def _prepare_torch(device: str) -> None:
     if device == "cuda" and not torch.cuda.is_available():
         raise EncoderError(
             f"The device is cuda, but torch {torch.__version__} finds no GPU. "
-            "Use a host with a GPU and a CUDA build of torch, or ask for the cpu."
+            "`searchgrade doctor` names the cause."
         )
     torch.manual_seed(0)
     # The same switch as use_deterministic_algorithms, which also spends a second importing the compiler.

@@ -14,7 +14,7 @@ from typing import Any
 from searchgrade.results import published
 from searchgrade.store.digests import digest_of
 from searchgrade.store.files import remove
-from searchgrade.store.locks import locked
+from searchgrade.store.locks import lock_in, locked
 
 HISTORY = ".history"
 _DIGITS = 8
@@ -83,8 +83,7 @@ def is_of(details: dict[str, Any], place: Place) -> bool:
 @contextmanager
 def names_locked(place: Place) -> Iterator[None]:
     """Keep other gradings of the dataset from moving or publishing a result."""
-    place.folder.parent.mkdir(parents=True, exist_ok=True)
-    with locked(place.folder.parent):
+    with locked(lock_in(place.folder.parent)):
         yield
 
 

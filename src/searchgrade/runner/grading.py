@@ -15,7 +15,7 @@ from searchgrade.steps.refusals import require_named_things
 from searchgrade.steps.spec import GradingSpec, gradings_for
 from searchgrade.store import bundle
 from searchgrade.store.files import folder_lock
-from searchgrade.store.locks import locked
+from searchgrade.store.locks import lock_in, locked
 from searchgrade.submissions.naming import folder_name
 
 Outcome = tuple[Path, dict[str, Any], str]
@@ -55,9 +55,8 @@ def advance(
 def _advance_one(grading: GradingSpec, announces: bool) -> Outcome | None:
     require_named_things([grading])
     results = grading.settings.results
-    results.mkdir(parents=True, exist_ok=True)
     with (
-        locked(results, f"a workflow that is writing to {results}", shared=True),
+        locked(lock_in(results), f"a workflow that is writing to {results}", shared=True),
         folder_lock(grading.steps_folder),
     ):
         jobs = graph.jobs_of(grading)

@@ -1,6 +1,7 @@
 """The file system and namespaces that a submission sees, as arguments to bubblewrap."""
 
 import functools
+import glob
 import os
 import shutil
 import subprocess
@@ -9,6 +10,7 @@ from pathlib import Path
 from searchgrade.sandbox import covered
 from searchgrade.sandbox.host import IS_LINUX
 from searchgrade.sandbox.interpreter import Interpreter
+from searchgrade.sandbox.libraries import SYSTEM_FOLDERS
 from searchgrade.sandbox.spec import INBOX, Spec, Unenforceable
 
 NOBODY = 65534
@@ -16,8 +18,16 @@ CONDA = Path("/opt/conda")
 INSTALL = "sudo apt-get install bubblewrap libseccomp2"
 
 _SYSCTL = Path("/proc/sys")
-_SYSTEM = ("/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64")
-_OPTIONAL = ("/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime", "/sys/devices/system/cpu")
+_OPTIONAL = (
+    *("/etc/ld.so.cache", "/etc/alternatives", "/etc/localtime", "/etc/protocols", "/etc/services"),
+    *("/sys/devices/system/cpu", "/etc/crypto-policies", *glob.glob("/etc/java*")),
+)
+_WRITTEN = {
+    "passwd": f"nobody:x:{NOBODY}:{NOBODY}::/:/bin/sh",
+    "group": f"nobody:x:{NOBODY}:",
+    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost",
+    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files",
+}
 _FOR_GPU = ("/sys/bus/pci", "/sys/devices", "/sys/module")
 
 
@@ -40,16 +50,22 @@ def require_bubblewrap() -> str:
         raise Unenforceable("The limits need Linux.", "grade on a Linux host or in a Linux virtual machine.")
     if not (program := shutil.which("bwrap")):
         raise Unenforceable("bubblewrap is not installed.", INSTALL)
-    mounts = ["--ro-bind", "/", "/", "--proc", "/proc", "--size", "4096", "--tmpfs", "/dev"]
+    mounts = ["--ro-bind", "/", "/", "--proc", "/proc", "--tmpfs", "/dev"]
     trial = subprocess.run([program, *_namespaces(), *mounts, "true"], capture_output=True, text=True)
     if trial.returncode:
         raise Unenforceable(f"bubblewrap cannot make a sandbox: {trial.stderr.strip()}", _fix(trial.stderr))
     return program
 
 
+@functools.cache
+def _has_size() -> bool:
+    """Say whether bubblewrap can limit a tmpfs, as it can from version 0.7."""
+    return b"--size" in subprocess.run([require_bubblewrap(), "--help"], capture_output=True).stdout
+
+
 def _fix(complaint: str) -> str:
     if "Unknown option" in complaint:
-        return "install bubblewrap 0.7 or later, for example from conda-forge."
+        return "install bubblewrap 0.4 or later, for example from conda-forge."
     for name, blocking, wanted in (
         ("kernel.apparmor_restrict_unprivileged_userns", "1", "0"),  # Ubuntu, from 23.10
         ("kernel.unprivileged_userns_clone", "0", "1"),
@@ -80,8 +96,9 @@ def python_links(interpreter: Interpreter, prefix: Path) -> dict[str, str]:
 def _system(spec: Spec) -> tuple[dict[str, Path], dict[str, str], dict[str, Path]]:
     """Return which of the host's own files are mounted, which are linked, and which are covered up."""
     interpreter = spec.policy.interpreter
-    links = {path: os.readlink(path) for path in _SYSTEM if os.path.islink(path)}
-    wanted = [*_SYSTEM, *_OPTIONAL, *(_FOR_GPU if spec.gpu else ()), *map(str, interpreter.roots)]
+    links = {path: os.readlink(path) for path in SYSTEM_FOLDERS if os.path.islink(path)}
+    wanted = [*SYSTEM_FOLDERS, *_OPTIONAL, *(_FOR_GPU if spec.gpu else ()), *map(str, interpreter.roots)]
+    wanted += [str(file) for libraries in spec.libraries for file in libraries.files]
     mounts = {path: Path(path) for path in wanted if path not in links and os.path.exists(path)}
     if CONDA not in interpreter.roots:
         links |= python_links(interpreter, CONDA)
@@ -99,13 +116,14 @@ def _system(spec: Spec) -> tuple[dict[str, Path], dict[str, str], dict[str, Path
     return mounts, links, {inside: path for inside, path in covers.items() if inside not in mounts}
 
 
-def command(spec: Spec, scratch: Path, memory_bytes: int) -> list[str]:
+def command(spec: Spec, scratch: Path, memory_bytes: int) -> tuple[list[str], dict[str, int]]:
+    """Return the command, and the size of each tmpfs that the launcher must mount as bubblewrap cannot."""
     mounts, links, covers = _system(spec)
     emptied = [inside for inside, path in covers.items() if path.is_dir()]
     mounts |= {inside: Path(os.devnull) for inside in covers.keys() - emptied}
-    for name, line in (("passwd", f"{NOBODY}:{NOBODY}::/:/bin/sh"), ("group", f"{NOBODY}:")):
+    for name, text in _WRITTEN.items():
         mounts[f"/etc/{name}"] = scratch / name
-        (scratch / name).write_text(f"nobody:x:{line}\n")
+        (scratch / name).write_text(f"{text}\n")
         (scratch / name).chmod(0o644)
     mounts |= {**spec.read_only, INBOX: scratch / "inbox"}
     # /dev/shm is larger than memory so that the memory limit is the one that it meets.
@@ -113,7 +131,9 @@ def command(spec: Spec, scratch: Path, memory_bytes: int) -> list[str]:
 
     steps = {"/dev": ["--dev"], "/proc": ["--proc"], "/tmp": ["--dir"]}
     steps |= {path: ["--tmpfs"] for path in emptied}
-    steps |= {path: ["--size", str(size), "--tmpfs"] for path, size in sizes.items()}
+    steps |= {
+        path: ["--size", str(size), "--tmpfs"] if _has_size() else ["--tmpfs"] for path, size in sizes.items()
+    }
     steps |= {path: ["--ro-bind", str(source)] for path, source in mounts.items()}
     steps |= {str(path): ["--dev-bind", str(path)] for path in (spec.gpu.device_files if spec.gpu else ())}
     steps |= {path: ["--symlink", target] for path, target in {**links, **spec.links}.items()}
@@ -124,7 +144,11 @@ def command(spec: Spec, scratch: Path, memory_bytes: int) -> list[str]:
         arguments += ["--dir", os.path.dirname(path), *steps[path], path]
     for path in ("/", "/dev", *emptied):  # each is a tmpfs without a size
         arguments += ["--remount-ro", path]
+    # One with a mount in it stays at half of the host's memory. Only scratch space has any.
+    parents = {str(parent) for path in steps for parent in Path(path).parents} if not _has_size() else None
+    unsized = {} if parents is None else {path: size for path, size in sizes.items() if path not in parents}
     if spec.only_scripts is not None:
-        # /proc/self/mem can write to code. The launcher needs the capability to mount, and then gives it up.
-        arguments += ["--remount-ro", "/proc", "--cap-add", "CAP_SYS_ADMIN"]
-    return arguments
+        arguments += ["--remount-ro", "/proc"]  # /proc/self/mem can write to code
+    if spec.only_scripts is not None or unsized:
+        arguments += ["--cap-add", "CAP_SYS_ADMIN"]  # with which the launcher mounts, before it gives it up
+    return arguments, unsized

@@ -23,11 +23,12 @@ _EVICTIONS = 5
 @dataclass(frozen=True)
 class Cgroup(ABC):
     folders: dict[str, Path]
-    """By controller. On v2 they are all the same folder."""
+    """By controller. On v2 they are all the same folder. If the processes lie deeper, that is `leaf`."""
 
     version: ClassVar[int]
     limit_file: ClassVar[str]
     swap_file: ClassVar[str]
+    usage_file: ClassVar[str]
     peak_file: ClassVar[str]
     events_file: ClassVar[str]
     entry_file: ClassVar[str]
@@ -60,20 +61,27 @@ class Cgroup(ABC):
         try:
             return int(self.read(self.peak_file))
         except FileNotFoundError:  # v2 before Linux 5.19
-            return int(self.read("memory.current"))
+            return int(self.read(self.usage_file))
 
     def oom_kills(self) -> int:
         return self.counters(self.events_file)["oom_kill"]
 
     def pids(self) -> set[int]:
-        return _pids_in(self.folders["memory"])
+        return _pids_in(self.folders.get("leaf", self.folders["memory"]))
+
+    def cached_bytes(self) -> int:
+        counters = self.counters("memory.stat")  # in which only v1's totals count the children
+        return sum(counters.get(f"total_{name}", counters[name]) for name in ("active_file", "inactive_file"))
+
+    def can_swap(self) -> bool:
+        swap, none = self.file(self.swap_file), str(self.swap_limit_for(self.memory_limit_bytes()))
+        return hierarchy.has_swap() and not (swap.exists() and swap.read_text().strip() == none)
 
     def evict_pages(self) -> None:
         """Take what this cgroup loaded out of the page cache. What others loaded stays."""
         for _ in range(_EVICTIONS):
             self.file(self.reclaim_file).write_text("0")
-            counters = self.counters("memory.stat")
-            if not counters["active_file"] + counters["inactive_file"]:
+            if not self.cached_bytes():
                 return
             time.sleep(0.005)  # a page stays while it is being read from the disk
 
@@ -104,6 +112,7 @@ class CgroupV1(Cgroup):
     version = 1
     limit_file = "memory.limit_in_bytes"
     swap_file = "memory.memsw.limit_in_bytes"
+    usage_file = "memory.usage_in_bytes"
     peak_file = "memory.max_usage_in_bytes"
     events_file = "memory.oom_control"
     entry_file = "tasks"  # a thread that moves itself need not wait 15 ms for a lock on all processes
@@ -120,6 +129,10 @@ class CgroupV1(Cgroup):
         if (sockets := self.file("memory.kmem.tcp.limit_in_bytes")).exists():
             sockets.write_text(str(memory_bytes // 64))
 
+    def oom_kills(self) -> int:
+        leaf = self.folders.get("leaf")  # v1 counts a kill only where the process was
+        return CgroupV1({"memory": leaf}).oom_kills() if leaf else super().oom_kills()
+
     def reached_limit(self) -> bool:
         return self.peak_memory_bytes() >= 0.95 * self.memory_limit_bytes()
 
@@ -131,6 +144,7 @@ class CgroupV2(Cgroup):
     version = 2
     limit_file = "memory.max"
     swap_file = "memory.swap.max"
+    usage_file = "memory.current"
     peak_file = "memory.peak"
     events_file = "memory.events"
     entry_file = "cgroup.procs"

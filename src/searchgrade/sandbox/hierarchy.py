@@ -46,7 +46,11 @@ def _mounts() -> dict[str, tuple[Path, Path]]:
 
 def own_folders() -> dict[str, Path]:
     """Return this process's cgroup, by v1 controller and under UNIFIED for v2."""
-    return _folders_of(read_kernel_file("/proc/self/cgroup")) if os.path.exists("/proc/self/cgroup") else {}
+    return folders_of("self") if os.path.exists("/proc/self/cgroup") else {}
+
+
+def folders_of(pid: int | str) -> dict[str, Path]:
+    return _folders_of(read_kernel_file(f"/proc/{pid}/cgroup"))
 
 
 @functools.cache

@@ -10,6 +10,7 @@ from contextvars import ContextVar
 from pathlib import Path
 
 IS_LINUX = platform.system() == "Linux"
+_DEVICES = Path("/sys/devices")
 
 _outside_slot: ContextVar[list[int] | None] = ContextVar("outside_slot", default=None)
 
@@ -54,8 +55,18 @@ def describe_host() -> dict[str, str | int]:
     }
 
 
+@functools.cache
+def _speed_rank(cpu: int) -> tuple[bool, int]:
+    """Return what orders CPUs from slow to fast, as Intel's hybrids and Arm's tell it."""
+    efficient, capacity = _DEVICES / "cpu_atom/cpus", _DEVICES / f"system/cpu/cpu{cpu}/cpu_capacity"
+    spans = re.findall(r"(\d+)-?(\d*)", efficient.read_text()) if efficient.exists() else []
+    is_efficient = any(int(first) <= cpu <= int(last or first) for first, last in spans)
+    return not is_efficient, int(capacity.read_text()) if capacity.exists() else 0
+
+
 def sandbox_cpus(count: int) -> list[int]:
-    return usable_cpus()[-count:]  # the first CPU takes most interrupts
+    """Return the fastest CPUs, and of equal ones the last, since the first takes most interrupts."""
+    return sorted(sorted(usable_cpus(), key=_speed_rank)[-count:])
 
 
 @contextmanager

@@ -1,16 +1,20 @@
 """The Python that submissions run on: where it lives, and which packages it has."""
 
+import functools
 import json
 import os
 import pickle
 import shutil
 import subprocess
 import sys
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 from searchgrade.errors import GradingError
+from searchgrade.sandbox import libraries
+from searchgrade.sandbox.libraries import Libraries
 from searchgrade.store.bundle import files_code
 from searchgrade.store.digests import digest_of, file_digest, files_digest
 from searchgrade.store.files import write_atomically
@@ -33,6 +37,7 @@ class Interpreter:
     base_prefix: Path
     version: str
     digest: str
+    libraries: Libraries
 
     @property
     def is_venv(self) -> bool:
@@ -90,18 +95,27 @@ def _state(listing: Listing) -> int | None:
 Described = tuple[Interpreter, Listing, int | None]
 """An interpreter, the paths that its digest depends on, and their state."""
 _known: dict[str, Described] = {}
+_own_code = functools.cache(lambda: files_code(__file__, libraries.__file__))
 
 
 def describe(python: str | None = None) -> Interpreter:
     """Return what the `python` setting names, or searchgrade's own interpreter, as it is now."""
     program = os.path.abspath(shutil.which(os.path.expanduser(python)) or python) if python else OWN_PYTHON
-    note = private_folder() / "digests" / digest_of(program, files_code(__file__))
-    known = _known.get(program) or (pickle.loads(note.read_bytes()) if note.exists() else None)
+    key = digest_of(program, libraries.users_search_path(), _own_code())
+    note = private_folder() / "digests" / key
+    known = _known.get(key) or (pickle.loads(note.read_bytes()) if note.exists() else None)
     if not known or known[2] is None or _state(known[1]) != known[2]:
         known = _describe(program)
         write_atomically(note, pickle.dumps(known))
-    _known[program] = known
+    _known[key] = known
     return known[0]
+
+
+def _libraries(executable: str, listings: dict[str, Listing], roots: Sequence[Path]) -> Libraries:
+    """Return the libraries from elsewhere. The packages take seconds, so Python itself must need some."""
+    compiled = [file for listing in listings.values() for file in _files_in(listing) if file.endswith(".so")]
+    own = libraries.needed_by([executable, *(file for file in compiled if "/lib-dynload/" in file)], roots)
+    return libraries.needed_by([executable, *compiled], roots) if own.search_path else own
 
 
 def _describe(python: str) -> Described:
@@ -119,13 +133,14 @@ def _describe(python: str) -> Described:
         path for path in search_path if os.path.isdir(path) and any(map(Path(path).is_relative_to, roots))
     ]
     listings = {folder: _list(folder, {}) for folder in mounted}
-    paths = {
-        prefix: [
-            os.fsencode(path) for path in (executable, python, f"{prefix}/pyvenv.cfg") if os.path.exists(path)
-        ]
-    } | {key: names for one in listings.values() for key, names in one.items()}
+    needed = _libraries(executable, listings, roots)
+    single = (executable, python, f"{prefix}/pyvenv.cfg", *needed.files)
+    paths = {prefix: [os.fsencode(path) for path in single if os.path.exists(path)]}
+    paths |= {key: names for one in listings.values() for key, names in one.items()}
     state = _state(paths)
     packages = [files_digest(Path(folder), _files_in(listing)) for folder, listing in listings.items()]
-    digest = digest_of(version, file_digest(Path(executable)), packages)
-    interpreter = Interpreter(Path(os.path.abspath(executable)), *roots[:2], version.split()[0], digest)
+    digest = digest_of(version, [*map(file_digest, (Path(executable), *needed.files))], packages)
+    interpreter = Interpreter(
+        Path(os.path.abspath(executable)), *roots[:2], version.split()[0], digest, needed
+    )
     return interpreter, paths, state

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
 
 MARSHAL_VERSION = 4  # which every Python 3 since 3.4 reads
 CLONE_NEWNS = 0x20000
-MS_NOEXEC, MS_REMOUNT, MS_BIND = 8, 32, 4096
+MS_NOSUID, MS_NODEV, MS_NOEXEC, MS_REMOUNT, MS_BIND = 2, 4, 8, 32, 4096
+OPEN_FILES = 1 << 20
 CAPABILITY_VERSION_3 = 0x20080522
 PR_SET_DUMPABLE = 4
 PR_SET_CHILD_SUBREAPER = 36
@@ -64,45 +65,53 @@ def first_unreadable(paths: list[str]) -> str | None:
     return next((path for path in paths if not os.access(path, os.R_OK)), None)
 
 
-def forbid_execution(mounts: list[str], scripts: list[str]) -> str | None:
-    """Let nothing on these mounts be run or loaded, except the scripts. Returns the obstacle, if any."""
+def change_mounts(sizes: dict[str, int], no_exec: list[str], scripts: list[str]) -> None:
+    """Mount a tmpfs of each size, and let nothing on the `no_exec` mounts be run except the scripts."""
     libc = ctypes.CDLL(None, use_errno=True)
 
-    def mount(path: str, flags: int) -> int:
-        return int(libc.mount(os.fsencode(path), os.fsencode(path), None, ctypes.c_ulong(flags), None))
+    def mount(path: str, flags: int, options: bytes | None = None) -> int:
+        kind, name = options and b"tmpfs", os.fsencode(path)
+        return int(libc.mount(kind or name, name, kind, ctypes.c_ulong(flags), options))
 
     def kept(path: str) -> int:
         return os.statvfs(path).f_flag & (os.ST_RDONLY | os.ST_NOSUID | os.ST_NODEV)
 
     # bubblewrap's namespace may belong to an outer user namespace, in which this process has no rights.
-    failed = (
+    if (
         libc.unshare(CLONE_NEWNS)
+        or any(mount(path, MS_NOSUID | MS_NODEV, b"mode=755,size=%d" % size) for path, size in sizes.items())
         or any(mount(path, MS_BIND) for path in scripts)
-        or any(mount(path, MS_REMOUNT | MS_BIND | MS_NOEXEC | kept(path)) for path in mounts)
-    )
-    return os.strerror(ctypes.get_errno()) if failed else None
+        or any(mount(path, MS_REMOUNT | MS_BIND | MS_NOEXEC | kept(path)) for path in no_exec)
+    ):
+        raise last_error()
 
 
-def confine(setup: dict[str, Any]) -> list[int]:
-    """Give up every privilege. Returns the filter's listener, if it has one."""
+def last_error() -> OSError:
+    return OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+
+
+def give_up_privileges(setup: dict[str, Any]) -> None:
     if setup["user"] is not None:
         for folder in setup["writable"]:
             os.chown(folder, setup["user"], setup["user"])
-        os.setgroups([])
+        os.setgroups(setup["groups"])
         os.setgid(setup["user"])
         os.setuid(setup["user"])
     libc = ctypes.CDLL(None, use_errno=True)
     if libc.capset(struct.pack("Ii", CAPABILITY_VERSION_3, 0), bytes(24)):
-        raise OSError(ctypes.get_errno(), "the launcher could not give up its capabilities")
+        raise last_error()
     libc.prctl(PR_SET_DUMPABLE, 0, 0, 0, 0)  # closes ptrace and /proc/1 to the submission
-    if not setup["filter"]:
-        return []
+
+
+def install_filter(setup: dict[str, Any]) -> list[int]:
+    """Return the filter's listener, if it has one."""
+    libc = ctypes.CDLL(None, use_errno=True)
     program = ctypes.create_string_buffer(bytes.fromhex(setup["filter"]))
     header = struct.pack("HP", len(program) // 8, ctypes.addressof(program))
     flags = SECCOMP_FILTER_FLAG_NEW_LISTENER if setup["listen"] else 0
     listener = libc.syscall(setup["seccomp_call"], SECCOMP_SET_MODE_FILTER, flags, header)
     if listener < 0:
-        raise OSError(ctypes.get_errno(), "the kernel refused the seccomp filter")
+        raise last_error()
     return [listener] if setup["listen"] else []
 
 
@@ -183,8 +192,6 @@ def main() -> None:
         return
     with open(os.devnull, "rb") as nothing:  # this program came through stdin, so no file shows it
         os.dup2(nothing.fileno(), 0)
-    if setup["no_exec"] and (obstacle := forbid_execution(setup["no_exec"], setup["scripts"])):
-        return send(channel, {"cannot_mount": obstacle})
     child_signals, wake = os.pipe()
     os.set_blocking(wake, False)
     signal.set_wakeup_fd(wake, warn_on_full_buffer=False)
@@ -197,11 +204,21 @@ def main() -> None:
         cpus = sorted(os.sched_getaffinity(0))
     if setup["max_processes"]:
         resource.setrlimit(resource.RLIMIT_NPROC, (setup["max_processes"],) * 2)
-    shared = [os.open(folder, os.O_RDONLY) for folder in setup["shared"]]
-    if setup["confine"]:
-        shared += confine(setup)
-    elif sys.platform == "linux":
-        ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    open_files = min(OPEN_FILES, resource.getrlimit(resource.RLIMIT_NOFILE)[1])
+    stage = "mount"
+    try:
+        if setup["no_exec"] or setup["sizes"]:
+            change_mounts(setup["sizes"], setup["no_exec"], setup["scripts"])
+        shared, stage = [os.open(folder, os.O_RDONLY) for folder in setup["shared"]], "user"
+        if setup["confine"]:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (open_files, open_files))
+            give_up_privileges(setup)
+            stage = "filter"
+            shared += install_filter(setup) if setup["filter"] else []
+        elif sys.platform == "linux":
+            ctypes.CDLL(None).prctl(PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
+    except OSError as error:
+        return send(channel, {"refused": stage, "errno": error.errno})
     os.umask(0o022)
     for folder in setup["folders"]:
         os.makedirs(folder, exist_ok=True)

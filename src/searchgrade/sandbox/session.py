@@ -110,7 +110,7 @@ class Sandbox:
         self._scratch = scratch
         self._free_cpus = free_cpus
         self._lost = False
-        self._own_pids = enclosure.own_cgroup.pids() if enclosure.own_cgroup else set()
+        self._own_pids = enclosure.cgroup.pids() if enclosure.cgroup else set()
         self._clock_has_own_cpu = not set(host.usable_cpus()) & set(enclosure.cpus)
         self._free_until_cpu_seconds = math.inf
         self._owed_seconds = 0.0
@@ -213,10 +213,8 @@ class Sandbox:
         seconds_with_at_exit = time.monotonic() - started
         cpu_after, exited = self._cpu_seconds(), ending is Ending.EXITED
         held_back_seconds = math.inf
-        if ending is Ending.TIMEOUT and self._enclosure.own_cgroup:
-            held_back_seconds = contention.held_back_seconds(
-                self._enclosure.own_cgroup.pids(), self._own_pids
-            )
+        if ending is Ending.TIMEOUT and cgroup:
+            held_back_seconds = contention.held_back_seconds(cgroup.pids(), self._own_pids)
 
         report = (self._receive() if exited else self._ask({"stop": True})) or {}
         if exited:

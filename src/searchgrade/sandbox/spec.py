@@ -8,6 +8,7 @@ from pathlib import Path
 from searchgrade.errors import GradingError
 from searchgrade.sandbox.gpu import Gpu
 from searchgrade.sandbox.interpreter import Interpreter
+from searchgrade.sandbox.libraries import Libraries
 
 INBOX = "/task/query"
 """A read-only folder into which the grader can move files while the sandbox runs."""
@@ -60,8 +61,10 @@ class Spec:
     evicts_loaded_pages: bool = False
     """Whether what it loaded leaves the page cache with it, so that no later sandbox finds a note there."""
     gpu: Gpu | None = None
-    scheduler_may_limit: bool = False
-    """Whether a Slurm job's own memory limit is close enough to stand in for ours."""
+
+    @property
+    def libraries(self) -> list[Libraries]:
+        return [self.policy.interpreter.libraries, *([self.gpu.libraries] if self.gpu else [])]
 
 
 class Ending(StrEnum):

@@ -5,9 +5,11 @@ maker removes it.
 """
 
 import os
+import platform
 import secrets
 import shutil
 import tempfile
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -15,13 +17,15 @@ from pathlib import Path
 from searchgrade.store.locks import acquire, is_locked, locked
 
 PREFIX = "searchgrade-box-"
+# Where nodes share a folder over NFS, none sees the others' locks, so each sweeps only its own.
+_OF_THIS_NODE = f"{PREFIX}{zlib.crc32(platform.node().encode()):08x}-"
 _IN_MEMORY, _ROOM_BYTES = Path("/dev/shm"), 1 << 30
 
 
 def sweep(parent: Path, remove: Callable[[Path], None]) -> None:
     """Remove the folders that killed processes left in this one."""
     with locked(parent):
-        for folder in parent.glob(f"{PREFIX}*"):
+        for folder in parent.glob(f"{_OF_THIS_NODE}*"):
             with suppress(OSError):  # its maker has just removed it, or it is another user's
                 if folder.lstat().st_uid == os.geteuid() and not is_locked(folder):
                     remove(folder)
@@ -30,7 +34,7 @@ def sweep(parent: Path, remove: Callable[[Path], None]) -> None:
 @contextmanager
 def temporary_folder(parent: Path, remove: Callable[[Path], None], mode: int = 0o755) -> Iterator[Path]:
     sweep(parent, remove)
-    folder = parent / f"{PREFIX}{secrets.token_hex(6)}"
+    folder = parent / f"{_OF_THIS_NODE}{secrets.token_hex(6)}"
     with locked(parent):  # or a sweep could take the folder before its lock is held
         folder.mkdir(mode)
         descriptor = acquire(folder)

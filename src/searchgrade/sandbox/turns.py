@@ -8,7 +8,7 @@ from pathlib import Path
 
 from searchgrade.errors import GradingError
 from searchgrade.sandbox import host
-from searchgrade.store.locks import locked
+from searchgrade.store.locks import lock_file, locked
 from searchgrade.terminal import tell
 
 _WAITING_FOR = "another timed job on this host"
@@ -17,11 +17,7 @@ _POLL_SECONDS = 0.05
 
 def _lock_file(kind: str) -> Path:
     """Return an empty file that any user can lock. Its path is fixed, since TMPDIR differs between jobs."""
-    path = Path(f"/tmp/searchgrade-timing{kind}.lock")
-    with suppress(FileExistsError):
-        path.touch(exist_ok=False)
-        path.chmod(0o444)
-    return path
+    return lock_file(Path(f"/tmp/searchgrade-timing{kind}.lock"))
 
 
 def _core_of(cpu: int) -> str:

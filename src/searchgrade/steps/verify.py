@@ -6,7 +6,9 @@ from pathlib import Path
 from searchgrade.data.manifest import MANIFEST, Manifest
 from searchgrade.data.verify import verify
 from searchgrade.formats import tables
+from searchgrade.sandbox.cuda import require_cuda
 from searchgrade.sandbox.gpu import find_gpu
+from searchgrade.sandbox.spec import Policy
 from searchgrade.steps.step import Job, Step
 
 _TABLE = "assets.parquet"
@@ -14,8 +16,9 @@ _TABLE = "assets.parquet"
 
 def _verify_assets(job: Job) -> str:
     grading = job.grading
-    if gpu := grading.options.gpu_choice:
-        find_gpu(gpu.device)  # before gigabytes are downloaded
+    if gpu := grading.options.gpu_choice:  # before gigabytes are downloaded
+        policy = Policy(grading.interpreter, grading.settings.cgroup_parent, grading.settings.unenforced)
+        require_cuda(policy, find_gpu(gpu.device))
     dataset = verify(grading.request, grading.task.data, again=job.again.exists())
     dataset.save(job.folder)
     rows = (

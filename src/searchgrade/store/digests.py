@@ -24,9 +24,10 @@ def digest_of(*values: Any) -> str:
 def _identity(statuses: Iterable[os.stat_result]) -> str:
     """Return what changes whenever one of these files does.
 
-    A program can put back a file's mtime, but not its ctime.
+    A program can put back a file's mtime, but not its ctime. The device's number is left out, since each
+    client of an NFS server has its own.
     """
-    fields = [(one.st_dev, one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in statuses]
+    fields = [(one.st_ino, one.st_size, one.st_mtime_ns, one.st_ctime_ns) for one in statuses]
     return digest_of(fields)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from searchgrade.store.locks import locked
+from searchgrade.store.locks import lock_file, locked
 
 
 @contextmanager
@@ -44,9 +44,8 @@ def empty_folder(folder: Path) -> Path:
 @contextmanager
 def folder_lock(folder: Path) -> Iterator[None]:
     """Keep other gradings from making the same folder at the same time."""
-    lock = folder.with_name(f"{folder.name}.lock")
-    lock.parent.mkdir(parents=True, exist_ok=True)
-    if not lock.exists():  # it may be another user's, which can be locked but not touched
-        lock.touch()
-    with locked(lock, f"another grading that is making {folder}"):
+    folder.parent.mkdir(parents=True, exist_ok=True)
+    with locked(
+        lock_file(folder.with_name(f"{folder.name}.lock")), f"another grading that is making {folder}"
+    ):
         yield

@@ -44,14 +44,24 @@ class Entry:
         return stat.S_ISREG(self.mode)
 
     @property
+    def is_fifo(self) -> bool:
+        return stat.S_ISFIFO(self.mode)
+
+    @property
     def is_executable(self) -> bool:
         return bool(self.mode & 0o111)
 
 
 def walk(
-    root: Path, max_bytes: float = math.inf, *, skip: Container[str] = (), unlock: bool = False
+    root: Path,
+    max_bytes: float = math.inf,
+    *,
+    skip: Container[str] = (),
+    unlock: bool = False,
+    fifos: bool = False,
 ) -> list[Entry]:
-    """Return the files, folders and links, each after its parent. FIFOs and sockets are passed over.
+    """Return the files, folders and links, each after its parent. Sockets are passed over, and FIFOs
+    unless `fifos`.
 
     Files count by logical size. `unlock` makes entries readable once their modes have been noted.
     """
@@ -73,7 +83,7 @@ def walk(
                     os.chmod(item.path, 0o700)
                 if entry.is_folder:
                     pending.append(path)
-                if entry.is_folder or entry.is_file or link is not None:
+                if entry.is_folder or entry.is_file or link is not None or (fifos and entry.is_fifo):
                     entries.append(entry)
     return sorted(entries, key=lambda entry: entry.path)
 
@@ -104,7 +114,7 @@ def copy(root: Path, entries: Iterable[Entry], target: Path, *, consume: bool = 
     target.mkdir(parents=True, exist_ok=True)
     target.chmod(0o755)
     copied: dict[tuple[int, int], Path] = {}
-    for entry in entries:
+    for entry in (entry for entry in entries if not entry.is_fifo):
         path = target / entry.path
         if entry.link is not None:
             path.symlink_to(entry.link)
@@ -161,8 +171,8 @@ def pack(root: Path, entries: Iterable[Entry], target: Path) -> None:
             member = tarfile.TarInfo(entry.path)
             member.mode, member.size = entry.mode & 0o777, entry.size
             member.mtime = min(max(int(entry.mtime), 0), 2**33 - 1)
-            if entry.is_folder:
-                member.type = tarfile.DIRTYPE
+            if entry.is_folder or entry.is_fifo:
+                member.type = tarfile.DIRTYPE if entry.is_folder else tarfile.FIFOTYPE
                 archive.addfile(member)
             else:
                 with open_file(root / entry.path) as file:

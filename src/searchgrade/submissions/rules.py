@@ -39,7 +39,7 @@ def index_entries(root: Path, max_bytes: int) -> list[trees.Entry]:
     """Return an index's entries, and make them readable. Raises Rejection unless it keeps the rules."""
     root.chmod(0o700)
     try:
-        entries = trees.walk(root, max_bytes, unlock=True)
+        entries = trees.walk(root, max_bytes, unlock=True, fifos=True)
     except trees.TooLarge as error:
         raise Rejection(Reason.INDEX_TOO_LARGE, f"The index {error}.") from error
     for entry in entries:

@@ -10,6 +10,7 @@ from typing import Any
 from searchgrade.errors import GradingError
 from searchgrade.results import published
 from searchgrade.runner import workers
+from searchgrade.sandbox.enclosure import memory_to_ask_for
 from searchgrade.settings.task import absolute
 from searchgrade.steps import graph, publish
 from searchgrade.steps.step import Job
@@ -103,9 +104,8 @@ class Rules:
         return max(1, int(self._workflow.cores) // slots)
 
     def memory_mb(self, wildcards: Any) -> int:
-        """Return what a scheduler is asked for. Its limit may have to stand in for ours."""
-        grading = self._any_job(wildcards).grading
-        return (grading.options.memory_bytes + grading.task.protocol.graders_memory_bytes) >> 20
+        """Return what a scheduler is asked for: room for the sandbox, and for the grader beside it."""
+        return memory_to_ask_for(self._any_job(wildcards).grading.options.memory_bytes) >> 20
 
     def rewards(self, *tasks: str) -> Callable[[Any], list[str]]:
         """Return the input function of a target that grades every submission on these tasks."""
@@ -140,6 +140,11 @@ class Rules:
                 (self.results / name).unlink(missing_ok=True)
             with suppress(GradingError, OSError):
                 self.write_leaderboard()
+
+    def fetch(self) -> None:
+        with self.run.explaining():
+            for task in self.run.targets.rewarded_tasks or task_names():
+                workers.call("searchgrade.steps.fetch:fetch", self.run.gradings(task)[0])
 
     def calibrations(self, wildcards: Any) -> list[str]:
         tasks = self.run.targets.rewarded_tasks or task_names()

@@ -2,6 +2,7 @@
 
 import atexit
 import gc
+import json
 import os
 import sys
 import threading
@@ -21,7 +22,7 @@ from searchgrade.settings.loading import as_typed
 from searchgrade.settings.task import absolute
 from searchgrade.steps import graph, publish
 from searchgrade.steps.refusals import require_named_things
-from searchgrade.steps.spec import gradings_for
+from searchgrade.steps.spec import GradingSpec, gradings_for
 from searchgrade.steps.step import Job
 from searchgrade.store import locks
 from searchgrade.tasks import general_settings, task_names
@@ -30,6 +31,20 @@ from searchgrade.workflow.targets import Targets
 
 Jobs = dict[str, Job]
 """The jobs of one grading, by step."""
+_PACKED = "packed_for_jobs"
+
+
+def _own_config(config: Mapping[str, Any], command_line: Any) -> dict[str, Any]:
+    """Return the settings as they were typed, and have Snakemake hand them to its jobs as one plain word.
+
+    It would otherwise quote them in a way that changes backslashes and quotes.
+    """
+    if _PACKED in config:
+        return dict(json.loads(bytes.fromhex(config[_PACKED].removeprefix("x"))))
+    typed = as_typed(config, command_line.config_args or ())
+    if command_line.config_args:
+        command_line.config_args = [f"{_PACKED}=x{json.dumps(typed, default=str).encode().hex()}"]
+    return typed
 
 
 class WorkflowRun:
@@ -38,7 +53,7 @@ class WorkflowRun:
     def __init__(self, config: Mapping[str, Any], workflow: Any) -> None:
         self._workflow = workflow
         self._is_module = not workflow.modifier.is_main_snakefile()
-        self._config = as_typed(config, () if self._is_module else workflow.config_settings.config_args or ())
+        self._config = dict(config) if self._is_module else _own_config(config, workflow.config_settings)
         with self._failing_cleanly():
             self.settings: Settings = general_settings(self._config)
         self.results = self.settings.results
@@ -83,10 +98,13 @@ class WorkflowRun:
                     self._plan(name)
         return self._jobs[task]
 
+    def gradings(self, task: str) -> list[GradingSpec]:
+        return gradings_for(task, self._config)
+
     def _plan(self, task: str) -> None:
         if self.is_executing and self._workflow.local_exec:
             workers.start_one()
-        gradings = gradings_for(task, self._config)
+        gradings = self.gradings(task)
         require_named_things(wanted := self.targets.wanted(gradings))
         self._jobs[task] = {
             one.place.folder: {job.step.name: job for job in graph.jobs_of(one)} for one in gradings
@@ -131,8 +149,7 @@ class WorkflowRun:
             if self._has_begun or not self.is_executing:
                 return
             # In place of Snakemake's lock, which a killed run would leave behind.
-            self.results.mkdir(parents=True, exist_ok=True)
-            locks.acquire(self.results, f"another run that is writing to {self.results}")
+            locks.acquire(locks.lock_in(self.results), f"another run that is writing to {self.results}")
             remove_leftovers(self.settings.cgroup_parent)
             dag, self._has_begun = self._workflow.dag, True
             scheduled = {str(path): one for one in dag.needrun_jobs() for path in one.output}

@@ -4,10 +4,9 @@ from dataclasses import replace
 from pathlib import Path
 
 import task
-from encoder import Encoder, EncoderSettings, load_encoder
-from engine import EXPORT_FOLDER
+from encoder import EncoderSettings, load_encoder
+from encoders import EXPORT_FOLDER, TextEncoder
 from export import plain_tokenizer, try_export
-from exported import ExportedEncoder
 from fit import Encoded, Examples, fit_engine, fit_evidence, read_examples
 
 CHECKED_TEXTS = 8
@@ -15,17 +14,14 @@ CHECKED_TEXTS = 8
 
 def encode_corpus(
     folder: Path, settings: EncoderSettings, corpus: task.Corpus, examples: Examples, index: Path
-) -> tuple[Encoder | ExportedEncoder, Encoded]:
+) -> tuple[TextEncoder, Encoded]:
     """The encoder that run.sh uses, so that the fit sees its rounding, and what it makes of the corpus."""
-    exported = None
-    if settings.device == "cpu":
-        # Eager attention in float32 is what traces into plain ONNX operators.
-        original = load_encoder(folder, replace(settings, dtype="float32", attention="eager"))
-        samples = examples.queries.texts[:CHECKED_TEXTS] + corpus.texts[:CHECKED_TEXTS]
-        exported = try_export(original, samples, index / EXPORT_FOLDER)
-    if exported is None:
-        original = load_encoder(folder, settings)
-    encoder = exported or original
+    # Eager attention in float32 is what traces into plain ONNX operators.
+    original = load_encoder(folder, replace(settings, device="cpu", dtype="float32", attention="eager"))
+    samples = examples.queries.texts[:CHECKED_TEXTS] + corpus.texts[:CHECKED_TEXTS]
+    encoder = try_export(original, folder, settings, samples, index / EXPORT_FOLDER) or load_encoder(
+        folder, settings
+    )
     tables = (layer for layer in original.model.modules() if hasattr(layer, "num_embeddings"))
     embeddings = next(tables).weight.float().cpu().numpy()  # a model's first table is that of its word pieces
     return encoder, Encoded(

@@ -20,9 +20,7 @@ from task import BLOCK_QUERIES, Corpus, Ranking, Texts, best
 CANDIDATES = 30
 # In standard deviations over the corpus.
 FIRST_STAGE = {"dense": 1.0, "stems": 0.5, "stems_cosine": 0.5}
-# Inside the index. Without the folder, queries go through torch.
 ENGINE_FILE = "engine.pickle"
-EXPORT_FOLDER = "backbone"
 
 
 @dataclass(frozen=True)

@@ -1,20 +1,24 @@
-"""Exports the backbone for `ExportedEncoder`, and keeps the result only if it encodes as torch does."""
+"""Exports the backbone in a form that starts fast, and keeps the result only if it encodes as torch does."""
 
 import logging
 import shutil
 import sys
 import tempfile
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
+import encoders
 import torch
-from encoder import Encoder
-from exported import GRAPH, TOKENIZER, ExportedEncoder
+from encoder import Encoder, EncoderSettings
+from exported import GRAPH, TOKENIZER
+from qwen import is_plain_qwen
 from tokenizers import Tokenizer
 
 # 8-bit arithmetic leaves about 0.99. A graph that was traced wrongly is far below.
 MIN_COSINE = 0.97
+# The CPU has run a model of this size by the time that torch has started on a GPU.
+SMALL_PARAMETERS = 50_000_000
 
 
 def plain_tokenizer(encoder: Encoder) -> Tokenizer | None:
@@ -27,19 +31,35 @@ def plain_tokenizer(encoder: Encoder) -> Tokenizer | None:
     return tokenizer
 
 
-def try_export(encoder: Encoder, samples: Sequence[str], folder: Path) -> ExportedEncoder | None:
+def _ways(
+    encoder: Encoder, backbone: Path, settings: EncoderSettings
+) -> list[Callable[[Encoder, Path], object]]:
+    """The ways to write a graph that are worth a try, the best first. Qwen3 on a GPU needs none."""
+    if settings.device == "cuda" and not settings.through_library and is_plain_qwen(backbone):
+        return [lambda encoder, path: None]
+    if (
+        settings.device == "cuda"
+        and sum(part.numel() for part in encoder.model.parameters()) > SMALL_PARAMETERS
+    ):
+        return []
+    # Models with a few huge activations do not survive 8 bits, but still gain from leaving torch.
+    return [_write_quantised, _write_float]
+
+
+def try_export(
+    encoder: Encoder, backbone: Path, settings: EncoderSettings, samples: Sequence[str], folder: Path
+) -> encoders.TextEncoder | None:
     """Leaves a faithful export in `folder`, or no folder. `samples` should differ in length."""
     if (tokenizer := plain_tokenizer(encoder)) is None:
         return None
     tokenizer.enable_truncation(encoder.max_tokens, direction=encoder.tokenizer.truncation_side)
     expected = encoder.encode(samples, queries=True)
-    # Models with a few huge activations do not survive 8 bits, but still gain from leaving torch.
-    for write_graph in (_write_quantised, _write_float):
+    for write_graph in _ways(encoder, backbone, settings):
         folder.mkdir(parents=True, exist_ok=True)
         tokenizer.save(str(folder / TOKENIZER))
         try:
             write_graph(encoder, folder / GRAPH)
-            exported = ExportedEncoder(folder, encoder.settings)
+            exported = encoders.load(backbone, folder, settings)
             cosine = (exported.encode(samples, queries=True) * expected).sum(axis=1).min()
         except (
             Exception

@@ -34,8 +34,7 @@ class ExportedEncoder:
     def encode(self, texts: Sequence[str], *, queries: bool) -> np.ndarray:
         if not texts:
             return np.empty((0, 0), dtype=np.float32)
-        prompt = self._settings.prompt if queries else self._settings.document_prompt
-        tokens = [self._tokenizer.encode(prompt + text).ids or [0] for text in texts]
+        tokens = tokenize(self._tokenizer, texts, self._settings, queries=queries)
         batches = _batches(tokens)
         with ThreadPoolExecutor(_threads()) as pool:
             parts = list(pool.map(lambda rows: self._embed([tokens[row] for row in rows]), batches))
@@ -44,6 +43,13 @@ class ExportedEncoder:
     def _embed(self, tokens: list[list[int]]) -> np.ndarray:
         token_ids = np.array(tokens, dtype=np.int64)
         return self._session.run(None, {"token_ids": token_ids, "mask": np.ones_like(token_ids)})[0]
+
+
+def tokenize(
+    tokenizer: Tokenizer, texts: Sequence[str], settings: EncoderSettings, *, queries: bool
+) -> list[list[int]]:
+    prompt = settings.prompt if queries else settings.document_prompt
+    return [tokenizer.encode(prompt + text).ids or [0] for text in texts]
 
 
 def _threads() -> int:

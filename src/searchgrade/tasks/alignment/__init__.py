@@ -14,7 +14,9 @@ from searchgrade.tasks.alignment.settings import AlignmentSettings
 
 def _extras(request: Request[AlignmentSettings]) -> list[str]:
     """Return the extras that a grading needs. The official models are known, so they need no check."""
-    return [] if request.settings.python and request.origin is Origin.OFFICIAL else ["alignment"]
+    if request.settings.python and request.origin is Origin.OFFICIAL:
+        return []
+    return ["alignment"] if protocol.teacher_name(request) == "teacher" else ["alignment", "official"]
 
 
 TASK = Task[AlignmentSettings](
@@ -36,7 +38,7 @@ TASK = Task[AlignmentSettings](
     app="/app/submission",
     build_is_optional=True,
     baseline="ridge",
-    references=("ridge", "teacher"),
+    references=("ridge", "teacher", "official-teacher"),
     model="backbone",
     bundled_models={"teacher": "teacher"},
     extras=_extras,

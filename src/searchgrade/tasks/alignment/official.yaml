@@ -5,7 +5,6 @@ backbone: &qwen3
   model: Qwen/Qwen3-Embedding-0.6B
   pooling: last
   prompt: "Instruct: Given a claim, find documents that refute the claim.\nQuery:"
-  dtype: bfloat16
   max_tokens: 512
   batch_size: 32
   padding_side: left
@@ -13,6 +12,5 @@ backbone: &qwen3
 teacher:
   <<: *qwen3
   model: Qwen/Qwen3-Embedding-4B
-  dtype: auto
   batch_size: 8
   attention: auto

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from searchgrade.data.request import Origin
+from searchgrade.data.request import Origin, Request
 from searchgrade.data.verify import verify
 from searchgrade.errors import Reason, Rejection
 from searchgrade.harness.batch import BatchProtocol, read_into_page_cache
@@ -19,6 +19,15 @@ from searchgrade.tasks.alignment.settings import AlignmentSettings
 
 CONTRACT = Contract(fewest=1, most=1, ties=Ties.CORPUS_ORDER)
 PUBLISHED_PUBLIC_ACCURACY = 0.54
+_ROUNDING_ACCURACY = 0.02
+"""In bfloat16 a near tie can turn with the GPU and with the order of the batches."""
+
+
+def teacher_name(request: Request[AlignmentSettings]) -> str:
+    """Return the time reference. The benchmark's serves its own data, and only a model like its own."""
+    teacher = request.options.teacher
+    is_benchmarks = request.origin is Origin.OFFICIAL and teacher and teacher.pooling == "last"
+    return "official-teacher" if is_benchmarks else "teacher"
 
 
 class _AgainstTheTeacher(BatchProtocol[AlignmentSettings]):
@@ -47,7 +56,7 @@ class _AgainstTheTeacher(BatchProtocol[AlignmentSettings]):
             turns = [candidate]
             if prepared.options.teacher:
                 teacher = Contestant("teacher", log.folder / "teacher", bundled_name="teacher")
-                prepared.task.submission("teacher").copy_to(teacher.app)
+                prepared.task.submission(teacher_name(prepared.request)).copy_to(teacher.app)
                 turns = self.in_turn(prepared, candidate, teacher, number)
             for contestant in turns:
                 if contestant is not candidate:
@@ -72,5 +81,5 @@ def regenerate_ridge(prepared: PreparedTask[AlignmentSettings], folder: Path) ->
     request = prepared.request.with_settings(split="public")
     public = dataclasses.replace(prepared, request=request, dataset=verify(request, prepared.task.data))
     found = PROTOCOL.regenerate_baseline(public, folder)
-    agrees = abs(found["accuracy"] - PUBLISHED_PUBLIC_ACCURACY) < 1e-9
+    agrees = abs(found["accuracy"] - PUBLISHED_PUBLIC_ACCURACY) < _ROUNDING_ACCURACY + 1e-9
     return found | {"published_public_accuracy": PUBLISHED_PUBLIC_ACCURACY, "agrees_with_published": agrees}

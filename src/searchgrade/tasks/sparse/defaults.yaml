@@ -18,5 +18,6 @@ rounds: 5
 first: candidate
 min_ndcg_at_10: 0.89
 min_recall_at_100: 0.99
+starter_must_pass: true
 zero_credit_speedup: 4
 full_credit_speedup: 16

@@ -65,18 +65,22 @@ def reward(speedup: float, gates: list[Gate], options: SparseSettings) -> Score:
     return Score(gated(credit, gates), metrics, gates, loss)
 
 
-def _require_sound(starter: Mapping[str, float], options: SparseSettings) -> None:
+def _starter_notes(starter: Mapping[str, float], options: SparseSettings) -> list[str]:
+    """Return a note for each gate that the starter misses, or raise if there is then no measurement."""
     if starter["ndcg_at_10"] < _LEAST_STARTER_NDCG:
         raise GradingError(
             f"The starter's NDCG@10 is {starter['ndcg_at_10']:.3f}, and under {_LEAST_STARTER_NDCG} a gate "
             "says nothing, so there is no measurement. Check that the labels belong to this data."
         )
-    for gate in quality_gates({name: {1: value} for name, value in starter.items()}, starter, options):
-        if not gate.passed:
-            raise GradingError(
-                f"The starter fails its own gate on this data, so there is no measurement: "
-                f"{gate.loss.sentence} Lower `min_{gate.name}`, or set it to null to follow the starter."
-            )
+    gates = quality_gates({name: {1: value} for name, value in starter.items()}, starter, options)
+    missed = [gate for gate in gates if not gate.passed]
+    if missed and options.starter_must_pass:
+        raise GradingError(
+            f"The starter fails its own gate on this data, so there is no measurement: "
+            f"{missed[0].loss.sentence} "
+            f"Lower `min_{missed[0].name}`, or set it to null to follow the starter."
+        )
+    return [f"The starter itself misses a gate on these queries: {gate.loss.sentence}" for gate in missed]
 
 
 def _size_notes(measured: Measured, starter_seconds: float, options: SparseSettings) -> list[str]:
@@ -96,13 +100,13 @@ def score(measured: Measured, options: SparseSettings) -> Score:
     if starter_seconds is None:
         return Score()
     starter = {name: min(measured.by_round("starter", name).values()) for name in LABELS}
-    _require_sound(starter, options)
+    notes = _starter_notes(starter, options)
     result = Score()
     if seconds is not None:
         gates = quality_gates({name: measured.by_round(CANDIDATE, name) for name in LABELS}, starter, options)
         result = replace(
             reward(starter_seconds / seconds, gates, options),
-            notes=_size_notes(measured, starter_seconds, options),
+            notes=notes + _size_notes(measured, starter_seconds, options),
         )
         overlaps = {
             name: min(measured.by_round(CANDIDATE, name).values())
@@ -125,7 +129,8 @@ def score_resamples(drawn: Resamples, options: SparseSettings) -> np.ndarray:
         )
 
     credit = _credit(drawn.median_seconds("starter") / drawn.median_seconds(CANDIDATE), options)
-    is_sound = passes("starter") & (starter["ndcg_at_10"] >= _LEAST_STARTER_NDCG)
+    is_sound = starter["ndcg_at_10"] >= _LEAST_STARTER_NDCG
+    is_sound &= passes("starter") | (not options.starter_must_pass)
     return np.where(is_sound, credit * passes(CANDIDATE), np.nan)
 
 

@@ -22,6 +22,7 @@ class SparseSettings(BatchSettings):
     min_ndcg_at_10: Annotated[Share | None, Stage.SCORE]
     min_recall_at_100: Annotated[Share | None, Stage.SCORE]
     """None makes a gate follow the starter."""
+    starter_must_pass: Annotated[bool, Stage.SCORE]
     zero_credit_speedup: Annotated[float, Field(ge=0), Stage.SCORE]
     full_credit_speedup: Annotated[float, Stage.SCORE]
 

@@ -40,7 +40,7 @@ def _stats(corpus: Records, public: Path) -> Record:
 
 
 def _read_split(folder: Path, spare: Path) -> Split:
-    queries = Records(require(folder, "queries.jsonl"), ("query_id",), _with_terms)
+    queries = Records(require(folder, "queries.jsonl", "hidden_queries.jsonl"), ("query_id",), _with_terms)
     contents = {name: {"terms": record["terms"]} for name, record in queries}
     labels = read_qrels(require(folder, *(f"qrels{suffix}" for suffix in QRELS_SUFFIXES)))
     write_qrels(spare / "qrels.tsv", labels)

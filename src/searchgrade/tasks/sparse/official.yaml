@@ -1,0 +1,2 @@
+# What dataset=official changes in defaults.yaml.
+starter_must_pass: false

@@ -1,0 +1,1 @@
+../../../src/searchgrade/portable/encoder.py

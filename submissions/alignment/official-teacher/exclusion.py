@@ -1,0 +1,1 @@
+../../../src/searchgrade/portable/exclusion.py
