@@ -14,6 +14,7 @@ from tqdm import tqdm
 from searchgrade.errors import printable
 
 tqdm.monitor_interval = 0  # its thread would wake beside the clock
+tqdm.set_lock(threading.RLock())  # its own would start a second process
 
 
 def log_tail(path: Path, lines: int = 12) -> str:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -59,7 +60,7 @@ def _matrix(path: Path, shape: tuple[int, ...], dtype: np.dtype, read: Callable[
 def _npy(path: Path) -> Matrix:
     try:
         array = np.lib.format.open_memmap(path, mode="r")
-    except (ValueError, EOFError) as error:
+    except (ValueError, EOFError, SyntaxError, TokenError) as error:
         raise GradingError(
             f"{path} is not a whole, uncompressed NumPy array ({error}). Save it again."
         ) from error

@@ -5,6 +5,7 @@ torch and transformers take seconds to import, so only making an `Encoder` impor
 
 import json
 import os
+import threading
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -207,7 +208,9 @@ def _prepare_torch(device: str) -> None:
     # cuBLAS is repeatable only with a fixed workspace, and reads this when it starts.
     os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
     import torch
+    from tqdm import tqdm
 
+    tqdm.set_lock(threading.RLock())  # from Python 3.14, its own lock starts a second process
     if device == "cuda" and not torch.cuda.is_available():
         raise EncoderError(
             f"The device is cuda, but torch {torch.__version__} finds no GPU. "

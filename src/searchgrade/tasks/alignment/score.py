@@ -51,7 +51,7 @@ def score(measured: Measured, options: AlignmentSettings) -> Score:
             "Use more or harder queries."
         )
     seconds, teacher_seconds = measured.median_seconds(CANDIDATE), measured.median_seconds("teacher")
-    if seconds is None or not (teacher_seconds or options.max_seconds):
+    if seconds is None or "baseline_accuracy" not in metrics or not (teacher_seconds or options.max_seconds):
         return Score(metrics=metrics)
     result = reward(
         metrics["accuracy"], metrics["baseline_accuracy"], seconds / (teacher_seconds or 1), options
