@@ -104,6 +104,22 @@ def write_beir(folder, documents=40):
     return folder
 
 
+def write_program(path, text):
+    """A stand-in for a program of the host."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(text if text.startswith("#!") else f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def compile_library(path, code, *flags):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    subprocess.run(
+        ["cc", "-shared", "-fPIC", "-o", path, "-x", "c", "-", *flags], input=code.encode(), check=True
+    )
+    return path
+
+
 def box(policy=None, **changes):
     limits = {"memory_bytes": 96 * MIB, "cpus": 1, "max_processes": 32, "log_bytes": MIB}
     return open_sandbox(

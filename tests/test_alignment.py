@@ -9,12 +9,10 @@ import pytest
 import tiny_models
 from harness import write_beir, write_lines
 
-from searchgrade.data.models import LocalModel
 from searchgrade.errors import GradingError, Rejection
 from searchgrade.formats import tables
 from searchgrade.harness.call_log import CallLog
 from searchgrade.harness.prepared_task import Contestant
-from searchgrade.sandbox import bubblewrap, gpu
 from searchgrade.steps import build
 from searchgrade.tasks.alignment import TASK, protocol
 
@@ -162,43 +160,8 @@ def test_the_official_settings_are_the_contracts():
         8,
         "float32",
     )
-    assert options.gpu.count == 1
+    assert options.gpu.count == 1 and options.backbone.encoder_settings().dtype == "float32"
     assert TASK.options({"gpu": {"device": 1}}, "official").gpu.count is None
-
-
-@pytest.fixture
-def two_gpus(tmp_path, monkeypatch):
-    """What the driver shows of two GPUs whose device files are numbered against their indices."""
-    (program := tmp_path / "nvidia-smi").write_text(
-        "#!/bin/sh\necho '0, GPU-a, Card A'; echo '1, GPU-b, Card B'"
-    )
-    program.chmod(0o755)
-    for uuid, minor in (("GPU-a", 1), ("GPU-b", 0)):
-        (tmp_path / uuid).mkdir()
-        (tmp_path / uuid / "information").write_text(f"GPU UUID: \t {uuid}\nDevice Minor: \t {minor}\n")
-    monkeypatch.setenv("PATH", str(tmp_path), prepend=":")
-    monkeypatch.delenv("CUDA_VISIBLE_DEVICES", raising=False)
-    monkeypatch.setattr(gpu, "_DRIVER", tmp_path)
-
-
-@pytest.mark.parametrize(
-    ("choice", "file"),
-    [({"device": 1}, "nvidia0"), ({"device": "GPU-a"}, "nvidia1"), ({"count": 1}, "nvidia1")],
-)
-def test_only_the_chosen_gpu_enters_the_sandbox(grader, own, models, two_gpus, choice, file, monkeypatch):
-    monkeypatch.setattr(LocalModel, "resolved", LocalModel.asked)  # which would load it on the GPU
-    prepared = grader.verify("alignment", models | {"gpu": choice, "max_seconds": 9}, dataset=own)
-    spec = spec_of(prepared, Contestant("candidate", own), building=False)
-    devices = {
-        word for word in bubblewrap.command(spec, grader.folder, 1 << 30) if word.startswith("/dev/nvidia")
-    }
-    assert devices == {f"/dev/{file}", "/dev/nvidiactl", "/dev/nvidia-uvm"}
-    assert json.loads(spec.environment["ENCODER_SETTINGS"])["device"] == "cuda"
-
-
-def test_a_gpu_that_is_not_there_is_an_error(grader, own, models, two_gpus):
-    with pytest.raises(GradingError, match="no GPU '5'"):
-        grader.verify("alignment", models | {"gpu": {"device": 5}}, dataset=own)
 
 
 def test_on_official_data_calibration_compares_the_public_a0_with_the_published_one(
@@ -216,6 +179,11 @@ def test_on_official_data_calibration_compares_the_public_a0_with_the_published_
     )
     qwen = {role: {"model": tiny_models.qwen3(grader.folder / role), "pooling": "last"} for role in models}
     prepared = grader.verify("alignment", qwen | {"gpu": None}, dataset="official", assets_lock=lock)
+    assert protocol.teacher_name(prepared.request) == "official-teacher"
+    assert (
+        protocol.teacher_name(grader.grading("alignment", options=qwen, dataset=own).spec.request)
+        == "teacher"
+    )
     logs, begin = [], CallLog.begin
     monkeypatch.setattr(CallLog, "begin", lambda folder: logs.append(begin(folder)) or logs[-1])
     found = protocol.regenerate_ridge(prepared, grader.folder / "scratch")

@@ -12,9 +12,11 @@ import numpy as np
 import pytest
 import tiny_models
 from scipy.sparse.linalg import lsqr
+from tokenizers import Tokenizer
 
 from searchgrade.formats.writers import write_jsonl
 from searchgrade.portable.encoder import Encoder, EncoderSettings
+from searchgrade.store.digests import file_digest
 from searchgrade.tasks.alignment.data import docstrings
 
 ROOT = Path(__file__).parents[1]
@@ -89,6 +91,7 @@ def run_script(path, arguments, environment):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(sys, "argv", [str(path), *arguments])
         patch.setattr(sys, "dont_write_bytecode", True)
+        patch.setattr(os, "_exit", lambda status: None)
         patch.syspath_prepend(path.parent)
         for name, value in environment.items():
             patch.setenv(name, value)
@@ -219,6 +222,36 @@ def test_tuned_falls_back_to_torch_when_the_backbone_does_not_export(tmp_path, m
     prepared.build()
     assert not (prepared.index / "backbone").exists()
     assert prepared.run({"q": queries[4]}, 1)[0][0][0] == 4
+
+
+def test_on_a_gpu_qwen3_gives_the_vectors_of_transformers_without_importing_it(tmp_path, models):
+    """The same code, on the CPU. `python -m benchmarks qwen_start` does this at the true shape."""
+    texts, settings = ["", "a", "two birds", "ab " * 900, "東京 " * 30], {"prompt": PROMPT}
+    tokenizer = Tokenizer.from_file(str(models["qwen3"] / "tokenizer.json"))
+    tokenizer.enable_truncation(512)
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    code = f"""
+import encoders, numpy, pathlib, sys
+encoder = encoders.load(*map(pathlib.Path, sys.argv[1:]), encoders.EncoderSettings(**{settings}))
+numpy.save(sys.argv[2] + "/vectors.npy", encoder.encode({texts}, queries=True))
+assert "transformers" not in sys.modules"""
+    subprocess.run(
+        [sys.executable, "-Bc", code, models["qwen3"], tmp_path], cwd=SUBMISSIONS / "tuned", check=True
+    )
+    np.testing.assert_allclose(
+        np.load(tmp_path / "vectors.npy"), encode(models["qwen3"], texts, queries=True), atol=1e-5
+    )
+
+
+def test_the_official_teacher_runs_flagembedding_and_ranks_as_the_lean_one(tmp_path, models, capsys):
+    documents, queries = make_texts(20)
+    asked = {"d3": queries[3], "copy": documents[5], "other": queries[9]}
+    lean, official = (
+        PreparedTask(tmp_path, name, models["qwen3"], models["qwen3"], documents).run(asked, 19)
+        for name in ("teacher", "official-teacher")
+    )
+    np.testing.assert_allclose(official, lean, atol=1e-4)
+    assert "FlagEmbedding" in sys.modules and file_digest(tmp_path / "doc.npy") in capsys.readouterr().out
 
 
 def test_the_ablation_reports_three_accuracies(tuned, models, capsys):

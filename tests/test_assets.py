@@ -10,9 +10,11 @@ import pytest
 from harness import Grader
 from servers import serving
 
+from searchgrade.data import download
 from searchgrade.data.lock_file import Source
 from searchgrade.data.models import LocalModel
 from searchgrade.errors import GradingError
+from searchgrade.steps.fetch import fetch
 from searchgrade.store import bundle, digests
 
 
@@ -32,7 +34,14 @@ def hub(grader, tmp_path, monkeypatch):
     )
     own = Grader(tmp_path, tmp_path / "cache")
     hub = SimpleNamespace(
-        files=files, starts=[], cut=None, ranges=True, grader=own, folder=own.cache / "official" / "dense"
+        files=files,
+        starts=[],
+        faults=[],
+        pauses=[],
+        cut=None,
+        ranges=True,
+        grader=own,
+        folder=own.cache / "official" / "dense",
     )
     hub.settings = {"dataset": "official", "assets_lock": lock}
     hub.verify = lambda: own.verify("dense", **hub.settings).dataset
@@ -41,10 +50,13 @@ def hub(grader, tmp_path, monkeypatch):
         name = request.path.removeprefix("/datasets/a/b/resolve/1234/tasks/x/")
         if name not in files:
             return 404, b"", 0
+        if hub.faults:
+            return hub.faults.pop(), b"", 0
         start = int(request.headers["Range"][6:-1]) if hub.ranges else 0
         hub.starts.append((name, start))
         return 206 if hub.ranges else 200, files[name][start:][: hub.cut], len(files[name]) - start
 
+    monkeypatch.setattr(download, "time", SimpleNamespace(sleep=hub.pauses.append))
     with serving(answer) as hub.address:
         monkeypatch.setattr(
             "huggingface_hub.constants.HUGGINGFACE_CO_URL_TEMPLATE",
@@ -80,6 +92,30 @@ def test_an_interrupted_download_resumes(hub):
     hub.cut = 140_000
     hub.verify()
     assert [start for name, start in hub.starts if name == "vectors.f32"] == [0, 131_072]
+
+
+def test_a_download_outlasts_a_hubs_passing_faults_and_progress_renews_its_attempts(hub, monkeypatch):
+    monkeypatch.setattr(download, "PAUSES_SECONDS", (1, 2))
+    hub.faults, hub.cut = [429, 503], 70_000
+    assert hub.verify().origin == "official"
+    assert hub.pauses[:5] == [1, 2, 1, 1, 1]
+
+
+def test_after_fetch_nothing_needs_the_network_and_offline_mode_is_kept(hub):
+    settings, offline = hub.settings | {"task": "dense"}, {"HF_ENDPOINT": hub.address, "HF_HUB_OFFLINE": "1"}
+    run = hub.grader.snakemake("fetch", "tuned", env=offline, **settings)
+    assert run.returncode and "HF_HUB_OFFLINE is set" in run.stderr and not hub.starts
+    run = hub.grader.snakemake("fetch", "tuned", env={"HF_ENDPOINT": hub.address}, **settings)
+    assert not run.returncode and f"{len(hub.files)} files" in run.stderr
+    hub.files.clear()
+    assert hub.verify().origin == "official"
+
+
+def test_fetch_needs_no_gpu(grader, models, monkeypatch):
+    monkeypatch.setenv("PATH", "")
+    monkeypatch.setattr("searchgrade.steps.fetch.tell", (told := []).append)
+    fetch(grader.grading("alignment", options=models | {"gpu": {"count": 1}}).spec)
+    assert "are in place" in told[0]
 
 
 @pytest.mark.parametrize("ranges", [True, False])

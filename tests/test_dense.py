@@ -123,10 +123,16 @@ def test_a_mess_in_the_output_folder_loses_only_its_own_query(grader):
 def test_only_the_index_survives_a_restart_and_it_keeps_its_modes(grader):
     build = "cp /bin/true $DIR/program; chmod 750 $DIR/program; mkfifo $DIR/pipe; echo > /dev/shm/built; setsid sleep 999 &"
     run = """[ -e /dev/shm/started ] || { ls /dev/shm; ls $DIR; ls $TMPDIR; grep -lx sleep /proc/*/comm; stat -c %a $DIR/program; }
-             touch /dev/shm/started $DIR/state $TMPDIR/state; $DIR/program || exit"""
+             touch /dev/shm/started $DIR/state $TMPDIR/state; $DIR/program && [ -p $DIR/pipe ] || exit"""
     assert grade(grader, {"rounds": 2}, build=build, run=run)["reward"] == 1
     for number in (1, 2):
-        assert grader.log(f"round-{number}-query-1.stdout").split() == ["cache", "program", "tmp", "750"]
+        assert grader.log(f"round-{number}-query-1.stdout").split() == [
+            "cache",
+            "pipe",
+            "program",
+            "tmp",
+            "750",
+        ]
 
 
 def test_an_index_that_was_made_unreadable_is_still_frozen(grader):

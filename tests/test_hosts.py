@@ -1,19 +1,23 @@
 """Hosts that cannot enforce the limits, and hosts that are busy or full."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
+import sysconfig
 from pathlib import Path
 
 import psutil
 import pytest
-from harness import searchgrade
+from harness import MIB, box, compile_library, python, searchgrade, sh, write_program
 
 from searchgrade.errors import GradingError
 from searchgrade.results.summary import summary
 from searchgrade.sandbox import bubblewrap, cgroups, hierarchy
-from searchgrade.sandbox.spec import Unenforceable
+from searchgrade.sandbox.interpreter import describe
+from searchgrade.sandbox.spec import Policy, Unenforceable
+from searchgrade.store import bundle
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="needs a mount namespace")
 
@@ -30,6 +34,102 @@ def no_bubblewrap(monkeypatch):
         bubblewrap.shutil, "which", lambda name, which=shutil.which: None if name == "bwrap" else which(name)
     )
     bubblewrap.require_bubblewrap.cache_clear()
+
+
+@pytest.fixture
+def other_bubblewrap(tmp_path, monkeypatch):
+    """Puts a script in bubblewrap's place, in which $real is the real one."""
+
+    def install(script):
+        program = write_program(
+            tmp_path / "bin/bwrap", f"#!/bin/bash\nreal={shutil.which('bwrap')}\n{script}"
+        )
+        monkeypatch.setenv("PATH", str(program.parent), prepend=":")
+
+    def forget():
+        bubblewrap.require_bubblewrap.cache_clear()
+        bubblewrap._has_size.cache_clear()
+
+    forget()
+    yield install
+    forget()
+
+
+def test_a_bubblewrap_without_size_still_limits_the_index(grader, other_bubblewrap):
+    """OLD_BWRAP may name a real one, such as that of Debian 11."""
+    refusing = (
+        'case " $* " in *" --size "* | " --help ") echo "Unknown option" >&2; exit 1;; esac; exec $real "$@"'
+    )
+    other_bubblewrap(f'exec {old} "$@"' if (old := os.environ.get("OLD_BWRAP")) else refusing)
+    for task in ("dense", "sparse"):
+        details = grader.grade(task, grader.submission(), {"index_bytes": MIB})
+        assert details["reward"] > 0 and MIB in details["limits"]["build"]["tmpfs_bytes"].values()
+    with box() as sandbox:
+        assert b"No space left" in sh(sandbox, "head -c 5000000 /dev/zero >/task/index/file").stderr
+        assert not sh(sandbox, "umount /task/index").succeeded
+
+
+@needs_root
+def test_where_apparmor_denies_capabilities_the_fix_is_named(other_bubblewrap):
+    other_bubblewrap('exec $real "${@/#--cap-add/--cap-drop}"')
+    with pytest.raises(Unenforceable, match=r"give up its privileges(.|\n)*aa-disable"), box():
+        pass
+
+
+def test_where_system_calls_already_have_a_supervisor_the_fix_is_named():
+    """As on WSL2 with mirrored networking."""
+    code = """
+import os, pyseccomp, sys
+(rules := pyseccomp.SyscallFilter(pyseccomp.ALLOW)).add_rule(pyseccomp.NOTIFY, "acct")
+rules.load()
+from searchgrade.cli import main
+main()"""
+    run = subprocess.run([sys.executable, "-c", code, "doctor"], capture_output=True, text=True)
+    assert "networkingMode=NAT" in run.stdout and "Traceback" not in run.stderr and run.returncode == 1
+
+
+@pytest.mark.parametrize("is_found_by", ["LD_LIBRARY_PATH", "rpath"])
+def test_a_python_whose_libraries_lie_outside_its_prefix(tmp_path, monkeypatch, is_found_by):
+    """As EasyBuild's, and as Spack's. The program needs such a library, and then becomes Python."""
+    library = compile_library(tmp_path / "zlib-1.3/lib/libmodule.so", "int start() { return 0; }")
+    (library.parent / "notes.txt").touch()
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", tmp_path / "python"], check=True)
+    (program := tmp_path / "python/bin/python").unlink()
+    config = sysconfig.get_config_vars()
+    if not (found := [*Path(sys.base_prefix).glob(f"lib*/**/libpython{config['LDVERSION']}.so")]):
+        pytest.skip("needs a libpython to link with")
+    command = ["cc", "-x", "c", "-", "-o", program, f"-L{library.parent}", "-lmodule", f"-L{found[0].parent}"]
+    command += [f"-lpython{config['LDVERSION']}", f"-Wl,-rpath,{found[0].parent}"]
+    command += [f"-Wl,-rpath,{library.parent}"] if is_found_by == "rpath" else []
+    code = "int start(), Py_BytesMain(int, char **); int main(int n, char **words) { return start() + Py_BytesMain(n, words); }"
+    subprocess.run(command, input=code.encode(), check=True)
+    monkeypatch.setenv("LD_LIBRARY_PATH", "" if is_found_by == "rpath" else f"{tmp_path}:{library.parent}")
+    with box(Policy(before := describe(str(program)))) as sandbox:
+        listing = python(sandbox, f"import os; print(*os.listdir('{library.parent}'))")
+        assert listing.stdout == b"libmodule.so\n"
+    compile_library(library, "int start() { return 0; } int newer;")
+    assert describe(str(program)).digest != before.digest
+
+
+@pytest.mark.parametrize(
+    ("version", "compilers", "advice"),
+    [
+        ("3.10", "cc c++", "needs Python 3.14. Run: conda"),
+        ("3.14", "cc", "a compiler .* Run: sudo"),
+        ("3.14", "cc c++", ""),
+    ],
+)
+def test_make_says_in_one_line_what_the_host_lacks(tmp_path, version, compilers, advice):
+    for name in compilers.split():
+        write_program(tmp_path / name, "")
+    for name in ("cat", "dirname"):
+        (tmp_path / name).symlink_to(shutil.which(name))
+    command = [
+        bundle.ROOT / "scripts/require-python.sh",
+        write_program(tmp_path / "python", f"echo {version} >&1"),
+    ]
+    run = subprocess.run(command, env={"PATH": str(tmp_path)}, capture_output=True, text=True)
+    assert re.search(advice, run.stderr) and run.returncode == run.stderr.count("\n") == bool(advice)
 
 
 def test_doctor_tries_every_limit():
