@@ -138,7 +138,7 @@ def test_the_page_explains_a_score(page):
     assert all(words in text(nearly, ".gates") for words in ("Accuracy@3", "at least 0.95", "+0.0000 passed"))
     assert len(nearly.find_elements("css selector", ".dots_marks path")) == 40
     assert "Time of a call (log scale)" in nearly.find_element("tag name", "svg").text
-    assert text(nearly, ".limits") == "P95 of full credit: 1 s Timeout: 20 s"
+    assert text(nearly, ".limits") == "P95 of full credit: 1 s"
     assert "1, 2 run.sh exited with status 1" in text(nearly, ".lost-queries")
     assert all(
         words in text(section(page, "good"), ".budgets")

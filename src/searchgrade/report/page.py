@@ -40,6 +40,7 @@ def render(
         lstrip_blocks=True,
     )
     environment.globals.update(charts=charts, summary=summary, shown=figures.shown, label=figures.label)
+    environment.filters["settings_text"] = figures.settings_text
     scripts = _scripts()
     return environment.get_template("leaderboard.html").render(
         boards=boards,

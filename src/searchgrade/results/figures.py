@@ -1,5 +1,6 @@
 """Figures as people read them: with a plain label, and in a fitting unit."""
 
+from collections.abc import Mapping
 from typing import Any
 
 from searchgrade.harness.task import Task
@@ -34,3 +35,12 @@ def shown(name: str, value: float | None) -> str:
             f"{value:g} bytes",
         )
     return f"{value:.4g}{'x' if name.endswith('speedup') else ''}"
+
+
+def settings_text(settings: Mapping[str, Any], prefix: str = "") -> str:
+    """Return settings as `name=value`. Of a group such as a model, only what is set is named."""
+    return ", ".join(
+        settings_text(value, f"{prefix}{name}.") if isinstance(value, Mapping) else f"{prefix}{name}={value}"
+        for name, value in settings.items()
+        if not prefix or (value and value != "auto")
+    )

@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from searchgrade.errors import printable
-from searchgrade.results.figures import shown
+from searchgrade.results.figures import settings_text, shown
 from searchgrade.results.published import CALIBRATED_SETTINGS, read_details
 
 
@@ -42,7 +42,7 @@ def remarks(details: dict[str, Any]) -> list[str]:
         )
         lines.append(f"This host has less to give than the settings ask for: {', '.join(less)}.")
     if changed := {name: value for name, value in changed.items() if name not in (reduced or ())}:
-        lines.append("Changed settings: " + ", ".join(f"{name}={value}" for name, value in changed.items()))
+        lines.append(f"Changed settings: {settings_text(changed)}")
     if details.get("slots", 1) > 1:
         lines.append(f"It was timed in one of {details['slots']} slots.")
     if bounds := details.get("bounds"):

@@ -142,6 +142,7 @@ class Rules:
                 self.write_leaderboard()
 
     def fetch(self) -> None:
+        self.run.print_outcome_at_exit()
         with self.run.explaining():
             for task in self.run.targets.rewarded_tasks or task_names():
                 workers.call("searchgrade.steps.fetch:fetch", self.run.gradings(task)[0])

@@ -40,11 +40,17 @@ function limitLines(axis, channel) {
   return { name: "limits", data: { values: axis.limits }, mark, encoding: { [channel]: position(axis) } };
 }
 
+// Long names often differ only at their end, so it is the middle that goes.
+function shortened(name, most) {
+  const letters = [...name];
+  return letters.length <= most ? name : [...letters.slice(0, most - 7), "…", ...letters.slice(-6)].join("");
+}
+
 function overview({ rows, axis }, width) {
   const y = {
     field: "row",
     type: "ordinal",
-    axis: { title: null, grid: true, labelLimit: width * 0.36, ...labelled(rows.map((one) => [one.row, one.name])) },
+    axis: { title: null, grid: true, labelLimit: width * 0.45, ...labelled(rows.map((one) => [one.row, shortened(one.name, Math.floor(width / 19))])) },
   };
   return { height: 20 * rows.length + 50, layer: [dots(rows, 70, { x: position(axis), y }), limitLines(axis, "x")] };
 }
