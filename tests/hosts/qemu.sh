@@ -39,7 +39,7 @@ add_environment() {
 rm -rf "$root"
 cp -a "$work/debian" "$root"
 cp -a "$("$python" -c 'import sys; print(sys.base_prefix)')/." "$root/opt/python"
-add_environment venv --exclude=./{torch,transformers,nvidia,cuda,sympy,sklearn,pandas,onnx}\*
+add_environment venv --exclude=./{torch,transformers,nvidia,cuda,sympy,sklearn,onnx}\*
 echo /opt/searchgrade/src >"$root/opt/venv/$packages/searchgrade.pth"
 mkdir "$root/opt/searchgrade"
 tar -C "$project" -cf - assets.lock config pyproject.toml src submissions tests workflow |
