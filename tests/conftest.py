@@ -3,6 +3,7 @@ import os
 import shutil
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from unittest import mock
 
@@ -18,6 +19,11 @@ STATE = Path(tempfile.mkdtemp(prefix="state-"))
 atexit.register(shutil.rmtree, STATE)
 (STATE / "searchgrade").mkdir(0o700)
 (STATE / "searchgrade" / "secret").write_text("0123456789abcdef" * 4)
+# Hashing torch takes ten seconds, so its digest is kept from one run of the tests to the next.
+with suppress(PermissionError):
+    (DIGESTS := Path(__file__).parents[1] / ".pytest_cache" / "digests").mkdir(parents=True, exist_ok=True)
+    if DIGESTS.stat().st_uid == os.geteuid():
+        (STATE / "searchgrade" / "digests").symlink_to(DIGESTS)
 os.environ["XDG_STATE_HOME"] = str(STATE)
 os.environ["OMP_NUM_THREADS"] = "1"  # torch's threads spin, and two tests run at once
 os.environ.pop("SEARCHGRADE_SECRET_FILE", None)

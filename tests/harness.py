@@ -28,6 +28,7 @@ from searchgrade.tasks.sparse.data.generate import Generator
 
 MIB = 1 << 20
 PATIENCE = 300
+OWN_STATE = Path(os.environ.get("XDG_STATE_HOME", ""))
 SHARED_DATA = Path(__file__).parents[2] / "shared" / "data"
 # The times are generous so that a busy host changes no test's outcome.
 TINY = {
@@ -102,6 +103,14 @@ def write_beir(folder, documents=40):
     labels = "".join(f"q{row}\td{row}\t1\n" for row in range(documents))
     (folder / "qrels" / "test.tsv").write_text(f"query-id\tcorpus-id\tscore\n{labels}")
     return folder
+
+
+def another_user(folder):
+    """A value for XDG_STATE_HOME with no secret and no data, but with our digests, which take long."""
+    if not (digests := folder / "searchgrade/digests").exists():
+        digests.parent.mkdir(0o700, parents=True)
+        digests.symlink_to(OWN_STATE / "searchgrade/digests")
+    return str(folder)
 
 
 def write_program(path, text):

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import psutil
 import pytest
-from harness import rules_run, searchgrade
+from harness import another_user, rules_run, searchgrade
 
 from searchgrade import GradingError
 from searchgrade.runner import workers
@@ -107,7 +107,7 @@ def test_a_grading_does_not_wait_for_another_that_is_with_its_judge(grader):
 def test_a_kept_worker_follows_the_callers_folder_and_environment(grader, monkeypatch):
     first = grader.call_grade("dense", grader.submission())
     monkeypatch.chdir(grader.folder)
-    monkeypatch.setenv("XDG_STATE_HOME", str(grader.folder / "another user"))
+    monkeypatch.setenv("XDG_STATE_HOME", another_user(grader.folder / "another user"))
     second = grader.call_grade("dense", "app", results="here")
     assert second.folder == grader.folder / "here/dense/demo/app"
     assert second.details["digests"]["secret"] != first.details["digests"]["secret"]

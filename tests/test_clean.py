@@ -5,7 +5,7 @@ import shutil
 from importlib import metadata
 
 import pytest
-from harness import searchgrade, write_beir
+from harness import another_user, searchgrade, write_beir
 
 from searchgrade import extras
 from searchgrade.commands import run
@@ -14,7 +14,7 @@ from searchgrade.store.private import private_folder
 
 
 def test_clean_shows_what_is_unused_and_removes_only_the_kinds_that_are_named(grader, monkeypatch):
-    monkeypatch.setenv("XDG_STATE_HOME", str(grader.folder / "state"))
+    monkeypatch.setenv("XDG_STATE_HOME", another_user(grader.folder / "state"))
     cache, big = grader.folder / "cache", "head -c 3145728 /dev/urandom > $DIR/index"
     (download := cache / "official/sparse/corpus.jsonl").parent.mkdir(parents=True)
     download.touch()

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import psutil
 import pytest
-from harness import MIB, box, compile_library, python, searchgrade, sh, write_program
+from harness import MIB, another_user, box, compile_library, python, searchgrade, sh, write_program
 
 from searchgrade.errors import GradingError
 from searchgrade.results.summary import summary
@@ -209,7 +209,7 @@ def test_a_read_only_cache_works(grader, is_filled):
     if is_filled:
         grader.grade("sparse", grader.submission("earlier"), cache=cache)
     command = grader.command("reward_sparse", grader.submission(), cache=cache)
-    state = os.environ | {"XDG_STATE_HOME": str(grader.folder / "another user")}
+    state = os.environ | {"XDG_STATE_HOME": another_user(grader.folder / "another user")}
     run = with_mounts(f"mount --bind -o ro '{cache}' '{cache}'", command, cwd=grader.folder, env=state)
     assert run.returncode == 0 and grader.details("sparse/demo/app")["status"] == "scored", run.stderr
     assert any(grader.folder.glob("another user/**/corpus.jsonl")) is not is_filled

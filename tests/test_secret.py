@@ -4,6 +4,7 @@ import stat
 from pathlib import Path
 
 import pytest
+from harness import another_user
 
 from searchgrade.errors import GradingError
 from searchgrade.store.private import SECRET_VARIABLE, private_folder, read_secret
@@ -17,7 +18,7 @@ def hidden_ids(prepared):
 
 @pytest.fixture
 def new_user(grader, monkeypatch):
-    return lambda name: monkeypatch.setenv("XDG_STATE_HOME", str(grader.folder / name))
+    return lambda name: monkeypatch.setenv("XDG_STATE_HOME", another_user(grader.folder / name))
 
 
 @pytest.mark.parametrize("task", ["dense", "sparse"])

@@ -127,3 +127,11 @@ def test_an_index_that_the_host_dropped_is_loaded_again_before_the_next_round(gr
         "sparse", grader.submission(build="head -c 4096000 /dev/urandom >$DIR/weights"), {"rounds": 3}
     )
     assert cached == [4096000] * 3
+
+
+def test_a_frozen_index_that_was_changed_is_built_again(grader):
+    app = grader.submission(build="echo built >$DIR/file", run="cat $DIR/file")
+    grader.grade("sparse", app)
+    (grader.last.step("build") / "index/file").write_text("forged")
+    grader.grade("sparse", app, {"rounds": 2})
+    assert [grader.log(f"round-{number}-candidate.stdout") for number in (1, 2)] == ["built\n"] * 2

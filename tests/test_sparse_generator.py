@@ -63,29 +63,24 @@ def test_the_seed_decides_every_byte(tmp_path):
     assert contents(tmp_path / "a") == contents(tmp_path / "b") != contents(tmp_path / "c")
 
 
-def test_each_split_lands_in_the_band():
-    selection = select(
-        pool([1, 2, 1, 500, 1, 7, 40] * 200), lambda _: RANKING, public=40, hidden=100, **GATES
-    )
-    assert (len(selection.public), len(selection.hidden), selection.kept) == (40, 100, 140)
-    assert selection.considered < 400
-    for split in selection.public, selection.hidden:
-        ndcg, recall = mean_quality(split)
-        assert 0.9 <= ndcg <= 0.92
-        assert recall == 1
+@pytest.mark.parametrize("wanted", [40, 100])
+def test_a_split_lands_in_the_band(wanted):
+    candidates = iter(pool([1, 2, 1, 500, 1, 7, 40] * 200))
+    split = select(candidates, lambda _: RANKING, wanted, **GATES)
+    ndcg, recall = mean_quality(split)
+    assert len(split) == wanted and len(list(candidates)) > 1000
+    assert 0.9 <= ndcg <= 0.92 and recall == 1
 
 
 def test_a_small_pool_gives_fewer_queries_that_still_pass():
-    selection = select(pool([1, 3, 3] * 20), lambda _: RANKING, public=200, hidden=1000, **GATES)
-    assert selection.considered == 60
-    assert 20 < selection.kept < 30
-    assert all(next(mean_quality(split)) >= 0.9 for split in (selection.public, selection.hidden))
+    split = select(pool([1, 3, 3] * 20), lambda _: RANKING, 1000, **GATES)
+    assert 20 < len(split) < 30 and next(mean_quality(split)) >= 0.9
 
 
 def test_a_hopeless_pool_is_an_error():
     corpus = Corpus.from_terms([("a", ["x"]), ("b", ["y"])])
-    with pytest.raises(GradingError, match="0 of 1 queries"):
-        select([Query("q", ["x"], {"b": 1})], ExactSearch(corpus), public=1, hidden=1, **GATES)
+    with pytest.raises(GradingError, match="none of 1 generated"):
+        select([Query("q", ["x"], {"b": 1})], ExactSearch(corpus), 1, **GATES)
 
 
 def test_exact_search_breaks_ties_by_id():

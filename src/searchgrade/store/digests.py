@@ -5,6 +5,7 @@ import json
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -88,8 +89,15 @@ def files_digest(folder: Path, files: Sequence[str]) -> str:
     def content(file: str) -> str | None:
         return _sha256(file) if os.access(file, os.R_OK) else None
 
-    names = [file[start:] for file in files]
-    return digest_of(names, _remembered(folder, files, lambda: digest_of([content(file) for file in files])))
+    def contents() -> str:
+        # Threads would only queue for the interpreter on small files, and most bytes are in a few large ones.
+        large = [file for file in files if os.path.getsize(file) >= _REMEMBER_FROM_BYTES]
+        with ThreadPoolExecutor() as pool:
+            begun = {file: pool.submit(content, file) for file in large}
+            small = {file: content(file) for file in files if file not in begun}
+            return digest_of([small[file] if file in small else begun[file].result() for file in files])
+
+    return digest_of([file[start:] for file in files], _remembered(folder, files, contents))
 
 
 def source_digest(files: Iterable[Path], root: Path) -> str:

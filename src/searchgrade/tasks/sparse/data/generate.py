@@ -51,7 +51,7 @@ class Generator:
         """Write a split. The key alone decides which queries these are."""
         candidates = (self._query(key, number) for number in range(_CANDIDATES_PER_QUERY * queries))
         gates = {"ndcg_gate": NDCG_GATE, "recall_gate": RECALL_GATE}
-        write_split(folder, select(candidates, self._search, public=0, hidden=queries, **gates).hidden)
+        write_split(folder, select(candidates, self._search, queries, **gates))
 
     def _query(self, key: Key, number: int) -> Query:
         """Copy some terms of one document, common or rare alike, and draw the rest on its subject."""

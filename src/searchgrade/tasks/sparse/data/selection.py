@@ -21,19 +21,6 @@ class Query:
 
 
 @dataclass(frozen=True)
-class Selection:
-    """The queries kept for each split, out of the first `considered` candidates."""
-
-    public: Sequence[Query]
-    hidden: Sequence[Query]
-    considered: int
-
-    @property
-    def kept(self) -> int:
-        return len(self.public) + len(self.hidden)
-
-
-@dataclass(frozen=True)
 class _Graded:
     position: int
     query: Query
@@ -51,18 +38,16 @@ def quality(grades: Mapping[str, int], ranking: Sequence[str]) -> tuple[float, f
 def select(
     candidates: Iterable[Query],
     search: Callable[[Sequence[str]], Sequence[str]],
+    wanted: int,
     *,
-    public: int,
-    hidden: int,
     ndcg_gate: float,
     recall_gate: float,
-) -> Selection:
-    """Return two disjoint splits of at most the wanted sizes, each in the candidates' order.
+) -> list[Query]:
+    """Return at most the wanted number of queries, in the candidates' order.
 
     Every kept query has a recall at least halfway from the gate to 1. Those that reach the NDCG floor by
-    themselves are easy; each split mixes in as many of the hard ones as its mean can bear.
+    themselves are easy; the split mixes in as many of the hard ones as its mean can bear.
     """
-    wanted = public + hidden
     ndcg_floor, recall_floor = min(1.0, ndcg_gate + _NDCG_MARGIN), (1 + recall_gate) / 2
     easy: list[_Graded] = []
     hard: list[_Graded] = []
@@ -78,27 +63,15 @@ def select(
             else:
                 hard.append(_Graded(considered, query, ndcg))
                 hard_loss += 1 - ndcg
-            # Spare hard queries let each split, however small, find some that fit.
+            # Spare hard queries let the split, however small, find some that fit.
             if len(easy) >= wanted and hard_loss >= 1.5 * (1 - ndcg_floor) * wanted + 5:
                 break
-    if len(easy) < max(1, (public > 0) + (hidden > 0)):
+    if not easy:
         raise GradingError(
-            f"Exact search reaches NDCG@10 {ndcg_floor:.3g} and Recall@100 {recall_floor:.3g} on {len(easy)} "
-            f"of {considered} queries, too few to give each split one. Check that the labels name documents "
-            "of this corpus, add queries, or lower the sparse gates."
+            f"Exact search reaches NDCG@10 {ndcg_floor:.3g} and Recall@100 {recall_floor:.3g} on none "
+            f"of {considered} generated queries. Ask for more `documents` or `queries`."
         )
-    easy_cut, hard_cut = (_public_share(len(pool), public, hidden) for pool in (easy, hard))
-    return Selection(
-        public=_mix(easy[:easy_cut], hard[:hard_cut], public, ndcg_floor),
-        hidden=_mix(easy[easy_cut:], hard[hard_cut:], hidden, ndcg_floor),
-        considered=considered,
-    )
-
-
-def _public_share(count: int, public: int, hidden: int) -> int:
-    """Return the public split's share of the queries, leaving at least one to each split that wants any."""
-    share = round(count * public / max(1, public + hidden))
-    return min(max(share, int(public > 0)), count - (hidden > 0))
+    return _mix(easy, hard, wanted, ndcg_floor)
 
 
 def _mix(easy: list[_Graded], hard: list[_Graded], size: int, floor: float) -> list[Query]:
