@@ -12,6 +12,8 @@ import numpy as np
 import pytest
 import tiny_models
 from scipy.sparse.linalg import lsqr
+from sentence_transformers import SentenceTransformer
+from sentence_transformers.sentence_transformer import modules
 from tokenizers import Tokenizer
 
 from searchgrade.formats.writers import write_jsonl
@@ -222,6 +224,18 @@ def test_tuned_falls_back_to_torch_when_the_backbone_does_not_export(tmp_path, m
     prepared.build()
     assert not (prepared.index / "backbone").exists()
     assert prepared.run({"q": queries[4]}, 1)[0][0][0] == 4
+
+
+def test_tuned_exports_a_backbone_that_needs_sentence_transformers(tmp_path, models):
+    layers = [modules.Transformer(str(models["bert"])), modules.Pooling(32, "max"), modules.Dense(32, 12)]
+    SentenceTransformer(modules=layers, device="cpu").save(str(tmp_path / "model"), create_model_card=False)
+    documents, queries = make_texts(10)
+    prepared = PreparedTask(tmp_path, "tuned", tmp_path / "model", models["qwen3"], documents)
+    prepared.environment["ENCODER_SETTINGS"] = json.dumps({"through_library": True})
+    prepared.build()
+    assert (prepared.index / "backbone/graph.onnx").exists() and prepared.run({"q": queries[4]}, 1)[0][0][
+        0
+    ] == 4
 
 
 def test_on_a_gpu_qwen3_gives_the_vectors_of_transformers_without_importing_it(tmp_path, models):
