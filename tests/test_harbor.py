@@ -82,7 +82,7 @@ def test_an_agents_fault_is_0_and_a_hosts_is_a_failed_trial(grader):
         "fifo": f"{START}; mkfifo /app/pipe",
         "large": f"{START}; truncate -s 5G /app/weights",
         "link": f"{START}; ln -s {outside} /app/labels",
-        "trajectory": f"{START}; ln -s {outside} /logs/agent/trajectory.json",
+        "trajectory": f"{START}; mkdir /logs/agent/trajectory.json",
         **dict.fromkeys(("cgroup", "data"), START),
         "gone": "vanish",
     }
