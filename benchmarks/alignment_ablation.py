@@ -9,6 +9,7 @@ import argparse
 import json
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 TUNED = Path(__file__).resolve().parents[1] / "submissions" / "alignment" / "tuned"
@@ -27,17 +28,17 @@ def main(dataset: Path, backbone: Path, settings: str = "{}") -> None:
     if not hidden.relevant:
         raise SystemExit(f"{dataset / 'hidden'} has no queries to measure with.")
     with tempfile.TemporaryDirectory() as index:
-        encoder, encoded = encode_corpus(
+        encoder, encoded, words = encode_corpus(
             backbone, EncoderSettings(**json.loads(settings)), corpus, public, Path(index)
         )
         public_vectors = encoder.encode(public.queries.texts, queries=True)
         hidden_vectors = encoder.encode(hidden.queries.texts, queries=True)
     for name, lent, text in (
-        ("tuned", encoded, True),
-        ("without its lexical part", encoded, False),
-        ("without its encoder", None, True),
+        ("tuned", encoded, words),
+        ("without its lexical part", encoded, None),
+        ("without its encoder", None, replace(words, pieces=None)),
     ):
-        evidence = fit_evidence(corpus, public.queries.texts, lent, text=text)
+        evidence = fit_evidence(corpus, lent, text)
         engine = fit_engine(corpus, evidence, public, public_vectors)
         rankings = engine.search(corpus, hidden.queries, hidden_vectors, top_k=1)
         hits = [bool({*rows} & {*right}) for (rows, _), right in zip(rankings, hidden.relevant, strict=True)]

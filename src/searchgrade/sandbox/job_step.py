@@ -126,8 +126,8 @@ def _cgroup_of(pid: int, memory_bytes: int) -> Cgroup:
         raise Unenforceable(
             f"Slurm does not hold a job step to the {memory_bytes >> 20} MiB without swap that it asks for.",
             "set ConstrainRAMSpace=yes and ConstrainSwapSpace=yes in the cluster's cgroup.conf, and leave "
-            "AllowedRAMSpace and AllowedSwapSpace at their defaults. Slurm 22.05 on cgroup v2 allows swap all the "
-            "same, so there turn it off on the nodes.",
+            "AllowedRAMSpace and AllowedSwapSpace at their defaults. Slurm 22.05 on cgroup v2 allows "
+            "swap all the same, so there turn it off on the nodes.",
         )
     folders = limit.folders | {"leaf": theirs[controller], "cpu": limit.folders["memory"]}
     if theirs.get("cpuacct") != ours.get("cpuacct"):

@@ -10,7 +10,9 @@ from analysis import sentences
 from engine import Engine, Evidence, Style
 from fit_style import answer_scores, describe
 from fit_text import Sentences, fit_lexical, fit_pieces
+from lexical import Lexical
 from neighbours import Neighbours
+from pieces import Pieces
 from projection import Projection
 from ranker import Ranker
 from tokenizers import Tokenizer
@@ -31,12 +33,12 @@ class Examples:
 
 
 @dataclass(frozen=True)
-class Encoded:
-    """What the backbone lends to the fit. None of its vectors ends up in the index."""
+class Words:
+    """What the documents' words give, with their unit TF-IDF vectors."""
 
-    documents: np.ndarray
-    tokenizer: Tokenizer | None
-    piece_embeddings: np.ndarray
+    lexical: Lexical
+    vectors: Any
+    pieces: Pieces | None
 
 
 def read_split(folder: Path, corpus: task.Corpus) -> Examples:
@@ -62,22 +64,29 @@ def read_examples(folder: Path, corpus: task.Corpus) -> Examples:
     return Examples(task.Texts(ids[:MAX_QUERIES], texts[:MAX_QUERIES]), relevant[:MAX_QUERIES])
 
 
-def fit_evidence(
-    corpus: task.Corpus, queries: list[str], encoded: Encoded | None, *, text: bool = True
-) -> Evidence:
-    """Without `encoded` the backbone is left out, and without `text` all that reads the documents' words."""
-    projections = lexical = pieces = None
+def fit_words(
+    corpus: task.Corpus, queries: list[str], tokenizer: Tokenizer | None, piece_embeddings: np.ndarray
+) -> Words:
+    cut = Sentences.of(corpus.texts)
+    pieces = fit_pieces(cut, queries, tokenizer, piece_embeddings) if tokenizer else None
+    return Words(*fit_lexical(corpus.texts, cut, queries), pieces)
+
+
+def fit_evidence(corpus: task.Corpus, encoded: np.ndarray | None, words: Words | None) -> Evidence:
+    """`encoded` has the backbone's vectors of the documents. None of them ends up in the index."""
+    projections = None
     spaces: dict[str, Any] = {}
-    if encoded:
-        backward = Projection.backward(encoded.documents, corpus.vectors)
-        projections = backward, Projection.forward(encoded.documents, corpus.vectors)
-        spaces["dense"] = backward.documents(corpus.vectors)
-    if text:
-        cut = Sentences.of(corpus.texts)
-        lexical, spaces["stems_cosine"] = fit_lexical(corpus.texts, cut, queries)
-        if encoded and encoded.tokenizer:
-            pieces = fit_pieces(cut, queries, encoded.tokenizer, encoded.piece_embeddings)
-    return Evidence(projections, lexical, pieces, Neighbours.fit(spaces))
+    if encoded is not None:
+        projections = (
+            Projection.backward(encoded, corpus.vectors),
+            Projection.forward(encoded, corpus.vectors),
+        )
+        spaces["dense"] = projections[0].documents(corpus.vectors)
+    if words is None:
+        return Evidence(projections, None, None, Neighbours.fit(spaces))
+    return Evidence(
+        projections, words.lexical, words.pieces, Neighbours.fit(spaces | {"stems_cosine": words.vectors})
+    )
 
 
 def fit_engine(corpus: task.Corpus, evidence: Evidence, examples: Examples, vectors: np.ndarray) -> Engine:

@@ -125,13 +125,10 @@ def _similar(embeddings: np.ndarray, used: np.ndarray) -> sparse.csr_array:
     targets = embeddings[used]
     blocks = []
     for start in range(0, len(embeddings), BLOCK_PIECES):
-        scores = (embeddings[start : start + BLOCK_PIECES] @ targets.T - MIN_SIMILARITY) / (
-            1 - MIN_SIMILARITY
-        )
-        if len(used) > SIMILAR_PIECES:
-            scores *= scores >= np.partition(scores, -SIMILAR_PIECES)[:, [-SIMILAR_PIECES]]
-        rows, columns = np.nonzero(scores > 0)
-        blocks.append(
-            sparse.csr_array((scores[rows, columns], (rows, used[columns])), (len(scores), len(embeddings)))
-        )
+        cosines = embeddings[start : start + BLOCK_PIECES] @ targets.T
+        last = -min(SIMILAR_PIECES, len(used))
+        least = np.partition(cosines, last)[:, [last]] if len(used) else 0
+        rows, columns = np.nonzero(cosines >= np.maximum(least, MIN_SIMILARITY))
+        scores = (cosines[rows, columns] - MIN_SIMILARITY) / (1 - MIN_SIMILARITY)
+        blocks.append(sparse.csr_array((scores, (rows, used[columns])), (len(cosines), len(embeddings))))
     return sparse.vstack(blocks)
