@@ -10,12 +10,12 @@ from harness import write_lines, write_submission
 
 folder = Path(sys.argv[1])
 data = folder / "hub/datasets/a/b/resolve/1"
-write_lines(data / "corpus.jsonl", ({"id": f"d{row}", "text": f"text {row}"} for row in range(20)))
+write_lines(data / "corpus.jsonl", ({"_id": f"d{row}", "text": f"text {row}"} for row in range(20)))
 np.save(data / "doc.npy", np.random.default_rng(0).normal(size=(20, 8)).astype("f4"))
 write_lines(
     data / "validation/queries.jsonl", ({"query_id": f"q{row}", "text": f"ask {row}"} for row in range(6))
 )
-truth = ({"query_id": f"q{row}", "relevant_doc_ids": [f"d{19 - row}"]} for row in range(6))
+truth = ({"query_id": f"q{row}", "relevant_doc_ids": [f"d{row}"]} for row in range(6))
 write_lines(data / "validation/ground_truth.jsonl", truth)
 pins = "".join(
     f'"{file.relative_to(data)}" = [{file.stat().st_size}, "{hashlib.sha256(file.read_bytes()).hexdigest()}"]\n'

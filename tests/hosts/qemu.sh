@@ -2,7 +2,7 @@
 # Boots Debian 12 with systemd and cgroup v2 under QEMU, and runs one of the scripts beside this one in it:
 #
 #     sudo tests/hosts/qemu.sh cgroups    the limit tests, as root and as ordinary users
-#     sudo tests/hosts/qemu.sh slurm      the workflow on a one-node Slurm, with its folders on NFSv4
+#     sudo tests/hosts/qemu.sh slurm      the workflow on a one-node Slurm, with its folders on NFSv4. Tasks may follow.
 #
 # It needs an x86-64 host with a .venv (make setup) whose Python has a folder of its own, as conda's has,
 # and: apt-get install mmdebstrap qemu-system-x86
@@ -55,7 +55,7 @@ timeout 3h qemu-system-x86_64 -accel tcg -cpu max -smp 2 -m 8G -nographic -no-re
     -drive "file=$root.disk,format=raw,if=virtio,cache=unsafe" \
     -kernel "$root"/boot/vmlinuz-* -initrd "$root"/boot/initrd.img-* \
     -append "root=/dev/vda rw console=ttyS0 quiet panic=-1 systemd.default_standard_output=journal+console \
-             systemd.default_timeout_start_sec=infinity systemd.run=\"/bin/bash /opt/searchgrade/tests/hosts/$suite.sh\" \
+             systemd.default_timeout_start_sec=infinity systemd.run=\"/bin/bash /opt/searchgrade/tests/hosts/$suite.sh ${*:2}\" \
              systemd.run_success_action=poweroff-force systemd.run_failure_action=poweroff-force" \
     </dev/null | tee "$work/$suite.log"
 rm -r "$root.disk" "$root"

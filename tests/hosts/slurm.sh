@@ -45,34 +45,44 @@ expect() {
 }
 by_slurm="d['limits']['build']['memory_limited_by'] == 'slurm'"
 
-heading "doctor tells the truth, outside a job and in one"
-if as_user -- "${searchgrade[@]}" doctor; then exit 1; fi
-as_user -- srun --mem=1G "${searchgrade[@]}" doctor | tee /tmp/doctor
-grep -q "v2, in a Slurm job step" /tmp/doctor
+try_doctor() {
+    heading "doctor tells the truth, outside a job and in one"
+    if as_user -- "${searchgrade[@]}" doctor; then exit 1; fi
+    as_user -- srun --mem=1G "${searchgrade[@]}" doctor | tee /tmp/doctor
+    grep -q "v2, in a Slurm job step" /tmp/doctor
+}
 
-heading "dense earns a reward, and running out of memory is a 0"
-python -c "
+try_dense() {
+    heading "dense earns a reward, and running out of memory is a 0"
+    python -c "
 import sys, pathlib; sys.path.append('/opt/searchgrade/tests'); from harness import write_submission
 write_submission(pathlib.Path('/opt/hungry'), build='head -c 999999999 /dev/zero >/dev/shm/file')"
-as_user -- "${searchgrade[@]}" run reward_dense "${options[@]}" 'submission=[exact,/opt/hungry]' "$dense"
-expect dense/demo/exact "d['reward'] == 1 and d['limits']['run']['memory_bytes'] == 512 << 20 and $by_slurm"
-expect dense/demo/hungry "(d['reward'], d['reason']) == (0, 'out_of_memory') and $by_slurm"
+    as_user -- "${searchgrade[@]}" run reward_dense "${options[@]}" 'submission=[exact,/opt/hungry]' "$dense"
+    expect dense/demo/exact "d['reward'] == 1 and d['limits']['run']['memory_bytes'] == 512 << 20 and $by_slurm"
+    expect dense/demo/hungry "(d['reward'], d['reason']) == (0, 'out_of_memory') and $by_slurm"
 
-heading "the timed jobs had the node to themselves"
-[ "$(scontrol show job | grep -c OverSubscribe=NO)" = 4 ]
+    heading "the timed jobs had the node to themselves"
+    [ "$(scontrol show job | grep -c OverSubscribe=NO)" = 4 ]
+}
 
-heading "sparse earns a reward"
-as_user -- "${searchgrade[@]}" run reward_sparse "${options[@]}" submission=starter 'sparse={"documents": 400, "queries": 12,
-    "public_queries": 6, "rounds": 1, "memory_bytes": "1 GiB", "zero_credit_speedup": 0, "disturbance": "keep"}'
-expect sparse/demo/starter "d['reward'] > 0 and $by_slurm"
+try_sparse() {
+    heading "sparse earns a reward"
+    as_user -- "${searchgrade[@]}" run reward_sparse "${options[@]}" submission=starter 'sparse={"documents": 400, "queries": 12,
+        "public_queries": 6, "rounds": 1, "memory_bytes": "1 GiB", "zero_credit_speedup": 0, "disturbance": "keep"}'
+    expect sparse/demo/starter "d['reward'] > 0 and $by_slurm"
+}
 
-heading "alignment is fetched, and then earns a reward without the hub"
-alignment=(submission=/opt/alignment/app dataset=official assets_lock=/opt/alignment/assets.lock python=/opt/encoders/bin/python
-    'alignment={"gpu": null, "max_seconds": 600, "rounds": 1, "memory_bytes": "2 GiB", "disturbance": "keep",
-    "backbone": {"model": "/opt/alignment/backbone", "pooling": "mean", "prompt": "Find it.\nQuery:"}}')
-python -m http.server --bind 127.0.0.1 --directory /opt/alignment/hub 8000 &
-as_user -E HF_ENDPOINT=http://127.0.0.1:8000 -- "${searchgrade[@]}" run fetch "${options[@]}" task=alignment "${alignment[@]}"
-kill $!
-as_user -- "${searchgrade[@]}" run reward_alignment "${options[@]}" "${alignment[@]}"
-expect alignment/official/app "d['reward'] == 1 and $by_slurm"
+try_alignment() {
+    heading "alignment is fetched, and then earns a reward without the hub"
+    alignment=(submission=/opt/alignment/app dataset=official assets_lock=/opt/alignment/assets.lock python=/opt/encoders/bin/python
+        'alignment={"gpu": null, "max_seconds": 600, "rounds": 1, "memory_bytes": "2 GiB", "disturbance": "keep",
+        "backbone": {"model": "/opt/alignment/backbone", "pooling": "mean", "prompt": "Find it.\nQuery:"}}')
+    python -m http.server --bind 127.0.0.1 --directory /opt/alignment/hub 8000 &
+    as_user -E HF_ENDPOINT=http://127.0.0.1:8000 -- "${searchgrade[@]}" run fetch "${options[@]}" task=alignment "${alignment[@]}"
+    kill $!
+    as_user -- "${searchgrade[@]}" run reward_alignment "${options[@]}" "${alignment[@]}"
+    expect alignment/official/app "d['reward'] == 1 and $by_slurm"
+}
+
+for part in ${*:-doctor dense sparse alignment}; do "try_$part"; done
 echo "ALL PASSED"

@@ -40,7 +40,9 @@ def shown(name: str, value: float | None) -> str:
 def settings_text(settings: Mapping[str, Any], prefix: str = "") -> str:
     """Return settings as `name=value`. Of a group such as a model, only what is set is named."""
     return ", ".join(
-        settings_text(value, f"{prefix}{name}.") if isinstance(value, Mapping) else f"{prefix}{name}={value}"
+        settings_text(value, f"{prefix}{name}.")
+        if isinstance(value, Mapping)
+        else f"{prefix}{name}={' '.join(str(value).splitlines())}"
         for name, value in settings.items()
         if not prefix or (value and value != "auto")
     )

@@ -44,8 +44,9 @@ def save(folder: str, codebook: Codebook, numbers: np.ndarray, codes: np.ndarray
             gaps[start : start + len(rows)] = steps
             misfits = np.flatnonzero((steps < 0) | (steps >= GAP_LIMIT))
             jumps.append(np.array([start + misfits, steps[misfits]], np.int32))
-            start, previous = start + len(rows), rows[-1]
-    for name, array in {"sizes": np.array(sizes), "gaps": gaps, "jumps": np.hstack(jumps)}.items():
+            start, previous = start + len(rows), int(rows[-1])
+    arrays: dict[str, np.ndarray] = {"sizes": np.array(sizes), "gaps": gaps, "jumps": np.hstack(jumps)}
+    for name, array in arrays.items():
         np.save(os.path.join(folder, name), array)
 
 

@@ -85,7 +85,7 @@ class Searcher:
         while end > len(scores):
             scores = np.concatenate([scores, _score(self.corpus.gather(rows[len(scores) : end]), query)])
             best = np.lexsort((rows[:end], -scores))[:k]
-            bar = self.depth.slope * self.estimator.in_own_units(query, scores[best[-1]]) + self.depth.floor
+            bar = self.depth.slope * self.estimator.in_own_units(query, scores[best])[-1] + self.depth.floor
             # A copy of a winner has the winner's estimate, and wins the tie if it comes first in the corpus.
             end = min(4 * end, int(np.count_nonzero(estimates >= min(bar, estimates[best].min()))))
         if len(rows) == count and estimates[best].min() == estimates[-1]:
