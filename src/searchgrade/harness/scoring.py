@@ -17,7 +17,7 @@ UNTIMED = 0
 # Far below any difference that data can make, and far above the rounding of a mean or a ratio.
 _ROUNDING = 1e-12
 
-Figures = float | np.ndarray
+type Figures = float | np.ndarray
 """One figure, or one for each resampling."""
 
 

@@ -16,7 +16,7 @@ from searchgrade.results.stored import StoredResult
 
 RESAMPLES = 1000
 
-Indices = Sequence[int] | np.ndarray
+type Indices = Sequence[int] | np.ndarray
 
 
 class Rescorer:
