@@ -51,7 +51,7 @@ def main() -> None:
         mapped = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     vectors = np.frombuffer(mapped, "<f4").reshape(-1, dimension)
     budget_bytes = min(INDEX_BYTES, shutil.disk_usage(folder).total) - SPARE_BYTES - line_lengths.nbytes
-    description = describe(*vectors.shape, budget_bytes)
+    description = describe(len(vectors), vectors.shape[1], budget_bytes)
     print(description)
     index = faiss.index_factory(dimension, description, faiss.METRIC_INNER_PRODUCT)
     if isinstance(index, faiss.IndexPreTransform):
