@@ -64,6 +64,10 @@ def test_the_same_command_finishes_after_a_crash_and_nothing_is_left(tmp_path):
             send, how = WAYS[number % len(WAYS)]
             with suppress(ProcessLookupError):
                 send(run.pid, how)
+            with suppress(subprocess.TimeoutExpired):
+                run.wait(120)
+            has_hung, _ = run.poll() is None, run.kill()
+        assert not has_hung
         if (result / "reward.json").exists():
             assert published.is_current(result, grader.details(result)["digests"]["result"])
 

@@ -50,6 +50,7 @@ def results(tmp_path_factory, cache, models):
         details = json.loads((copy / "details.json").read_text())
         details["metrics"]["p95_seconds"] *= 1 + number / 200
         (copy / "details.json").write_text(json.dumps(details))
+    grader.grade("dense", grader.submission("silent", answer="exit 1"), {"queries": 21})
     grader.grade("dense", grader.submission("trusted"), unenforced=True)
 
     options = LIMITS | {"zero_credit_speedup": 50, "full_credit_speedup": 100}

@@ -4,6 +4,7 @@ import atexit
 import gc
 import json
 import os
+import signal
 import sys
 import threading
 import time
@@ -45,6 +46,13 @@ def _own_config(config: Mapping[str, Any], command_line: Any) -> dict[str, Any]:
     if command_line.config_args:
         command_line.config_args = [f"{_PACKED}=x{json.dumps(typed, default=str).encode().hex()}"]
     return typed
+
+
+def _handle_sigterm_in_a_thread() -> None:
+    """Snakemake's handler takes a lock that the code which it interrupts may hold, and then waits forever."""
+    handler = signal.getsignal(signal.SIGTERM)
+    if callable(handler) and threading.current_thread() is threading.main_thread():
+        signal.signal(signal.SIGTERM, lambda *given: threading.Thread(target=handler, args=given).start())
 
 
 class WorkflowRun:
@@ -150,6 +158,7 @@ class WorkflowRun:
                 return
             # In place of Snakemake's lock, which a killed run would leave behind.
             locks.acquire(locks.lock_in(self.results), f"another run that is writing to {self.results}")
+            _handle_sigterm_in_a_thread()
             remove_leftovers(self.settings.cgroup_parent)
             dag, self._has_begun = self._workflow.dag, True
             scheduled = {str(path): one for one in dag.needrun_jobs() for path in one.output}
