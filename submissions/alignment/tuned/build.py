@@ -11,7 +11,7 @@ from encoders import EXPORT_FOLDER, TextEncoder
 from export import plain_tokenizer, try_export
 from fit import Examples, Words, fit_engine, fit_evidence, fit_words, read_examples
 
-CHECKED_TEXTS = 4
+CHECKED_TEXTS = 8
 
 
 def encode_corpus(
