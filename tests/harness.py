@@ -24,7 +24,7 @@ from searchgrade.steps.spec import gradings_for
 from searchgrade.store import bundle
 from searchgrade.store.private import Key
 from searchgrade.tasks.dense.data import generate as dense
-from searchgrade.tasks.sparse.data.generate import Generator
+from searchgrade.tasks.sparse.data.generate import Generator, Shape
 
 MIB = 1 << 20
 PATIENCE = 300
@@ -75,7 +75,7 @@ def generate_dense(folder, *, rows, dimension, public, hidden, seed):
 
 
 def generate_sparse(folder, *, documents, public, hidden, seed):
-    (generator := Generator(documents, seed)).write_corpus(folder)
+    (generator := Generator(documents, seed, Shape())).write_corpus(folder)
     for name, queries in (("validation", public), ("hidden", hidden)):
         generator.write_split(folder / name, queries, Key.public(seed).derive(name))
     return folder

@@ -8,6 +8,7 @@ embeddings; benchmarks/dense_hardness.py prints the comparison.
 import hashlib
 import math
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 
@@ -19,35 +20,52 @@ from searchgrade.tasks.dense.data import layout
 from searchgrade.tasks.dense.data.layout import RELEVANT_RANK
 from searchgrade.terminal import progress_bar
 
-ROWS_PER_TOPIC = 8
-TOPIC_SIZE_SPREAD = 1.0  # sigma of a log-normal: most topics are tiny, and a few are crowded
 BROAD_TOPICS_PER_DIMENSION = 0.375  # a fixed number would crowd long vectors into a few directions
 BROAD_SHARES = (0.19, 0.18, 0.17, 0.16, 0.12)  # of a topic's variance, for each broad topic above it
-DOCUMENT_FOCUS = (0.30, 0.56)  # the range of the share of a vector's variance that is its topic's
-QUERY_FOCUS = (0.225, 0.525)
-OFFSET_LENGTH = 0.3
-
 POOL_ROWS = 2048
 BLOCK_VALUES = 1 << 20
 
 
-def generate_corpus(folder: Path, *, rows: int, dimension: int, seed: int) -> None:
+@dataclass(frozen=True)
+class Shape:
+    """What the benchmarks vary. The defaults give `demo` and `full`."""
+
+    rows_per_topic: int = 8
+    broad_topics: int | None = None
+    """None means in proportion to the dimension."""
+    topic_size_spread: float = 1.0
+    """The sigma of a log-normal: most topics are tiny, and a few are crowded."""
+    spectrum_power: float = 0.49
+    document_focus: tuple[float, float] = (0.30, 0.56)
+    """The range of the share of a vector's variance that is its topic's."""
+    query_focus: tuple[float, float] = (0.225, 0.525)
+    offset_length: float = 0.3
+
+
+FITTED = Shape()
+
+
+def generate_corpus(folder: Path, *, rows: int, dimension: int, seed: int, shape: Shape = FITTED) -> None:
     if rows < RELEVANT_RANK or dimension < 2:
         raise GradingError(
             f"Cannot generate {rows} x {dimension} vectors. Ask for at least {RELEVANT_RANK} x 2."
         )
-    blocks = _Topics(rows, dimension, seed).draw(rows, DOCUMENT_FOCUS, _stream(seed, "documents"))
+    blocks = _Topics(rows, dimension, seed, shape).draw(
+        rows, shape.document_focus, _stream(seed, "documents")
+    )
     layout.write_corpus(folder, islice(_doc_ids(seed), rows), _with_progress(blocks, rows))
 
 
-def generate_split(corpus_folder: Path, folder: Path, *, queries: int, seed: int, key: Key) -> None:
+def generate_split(
+    corpus_folder: Path, folder: Path, *, queries: int, seed: int, key: Key, shape: Shape = FITTED
+) -> None:
     """Write queries for a corpus that was generated with this seed. The key alone decides which."""
     if queries < 1:
         raise GradingError(f"Cannot generate {queries} queries. Ask for 1 or more.")
-    topics = _Topics(*layout.corpus_shape(corpus_folder), seed)
+    topics = _Topics(*layout.corpus_shape(corpus_folder), seed, shape)
     # Each query has a stream of its own, so that it tells nothing of the next.
     streams = (np.random.default_rng(key.number("query", number)) for number in range(queries))
-    vectors = np.concatenate([next(topics.draw(1, QUERY_FOCUS, stream)) for stream in streams])
+    vectors = np.concatenate([next(topics.draw(1, shape.query_focus, stream)) for stream in streams])
     rows = layout.exact_top(corpus_folder, vectors, RELEVANT_RANK)[:, -1]
     relevant = [[doc_id] for doc_id in layout.doc_ids_at(corpus_folder, rows.tolist())]
     query_ids = [f"q_{key.hex('id', number)[:32]}" for number in range(queries)]
@@ -57,12 +75,12 @@ def generate_split(corpus_folder: Path, folder: Path, *, queries: int, seed: int
 class _Topics:
     """The distribution that documents and queries are drawn from."""
 
-    def __init__(self, rows: int, dimension: int, seed: int) -> None:
+    def __init__(self, rows: int, dimension: int, seed: int, shape: Shape) -> None:
         random = _stream(seed, "topics")
-        count = -(-rows // ROWS_PER_TOPIC)
-        sizes = random.lognormal(sigma=TOPIC_SIZE_SPREAD, size=count)
+        count = -(-rows // shape.rows_per_topic)
+        sizes = random.lognormal(sigma=shape.topic_size_spread, size=count)
         self.cumulative_size = np.cumsum(sizes)
-        broad_count = math.ceil(BROAD_TOPICS_PER_DIMENSION * dimension)
+        broad_count = shape.broad_topics or math.ceil(BROAD_TOPICS_PER_DIMENSION * dimension)
         self.parents = random.integers(broad_count, size=(count, len(BROAD_SHARES)), dtype=np.int16)
         self.broad = random.standard_normal((broad_count, dimension), np.float32)
         # A direction for every topic would take memory in proportion to the corpus. A pooled direction
@@ -70,9 +88,11 @@ class _Topics:
         self.directions = random.standard_normal((POOL_ROWS, dimension), np.float32)
         self.signs = random.choice(np.array([-1, 1], np.float32), (-(-count // POOL_ROWS), dimension))
         rotation = np.linalg.qr(random.standard_normal((dimension, dimension))).Q
-        self.shape = (np.sqrt(_spectrum(dimension))[:, None] * rotation).astype(np.float32)
+        self.mixing = (np.sqrt(_spectrum(dimension, shape.spectrum_power))[:, None] * rotation).astype(
+            np.float32
+        )
         offset = random.standard_normal(dimension, np.float32)
-        self.offset = offset * (OFFSET_LENGTH / np.linalg.norm(offset))
+        self.offset = offset * (shape.offset_length / np.linalg.norm(offset))
 
     def draw(
         self, rows: int, focus: tuple[float, float], random: np.random.Generator
@@ -89,7 +109,7 @@ class _Topics:
             latent = random.standard_normal((size, len(self.offset)), np.float32)
             latent *= np.sqrt(1 - share)
             latent += np.sqrt(share) * self._centres(topics)
-            block = latent @ self.shape
+            block = latent @ self.mixing
             block += self.offset
             block /= np.sqrt(np.einsum("ij,ij->i", block, block))[:, None]
             yield block
@@ -103,10 +123,10 @@ class _Topics:
         return centres
 
 
-def _spectrum(dimension: int) -> np.ndarray:
+def _spectrum(dimension: int, power: float) -> np.ndarray:
     """Return the share of the variance in each principal direction: a power law whose tail is cut off."""
     position = (np.arange(dimension) + 0.5) / dimension
-    variance = (position + 0.005) ** -0.49 * np.exp(-((position / 0.66) ** 2.6))
+    variance = (position + 0.005) ** -power * np.exp(-((position / 0.66) ** 2.6))
     return variance / variance.sum()
 
 

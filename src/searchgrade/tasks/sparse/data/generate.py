@@ -5,6 +5,7 @@ constants are set so that 1,000,000 documents match the official statistics, and
 loses as much as it should; `benchmarks/sparse_bands.py` checks both.
 """
 
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
@@ -17,31 +18,39 @@ from searchgrade.terminal import progress_bar
 VOCABULARY = 27_647
 NDCG_GATE, RECALL_GATE = 0.89, 0.99
 
-_BROAD_TOPICS, _BROAD_TERMS = 200, 1_500
-_DOCUMENTS_PER_NARROW_TOPIC, _NARROW_TERMS = 40, 100
-# The shift and exponent of two Zipf laws over the vocabulary: for the background, and for topics' terms.
-_BACKGROUND_LAW = (42, 1.17)
+_BROAD_TERMS, _NARROW_TERMS = 1_500, 100
+_DOCUMENTS_PER_NARROW_TOPIC = 40
+# The shift and exponent of a Zipf law over the vocabulary, for topics' terms.
 _TOPIC_LAW = (200, 0.7)
-# Shares of draws from: the background, the broad topic, the narrow topic, and a second narrow topic.
-_DOCUMENT_MIX = (0.46, 0.24, 0.2, 0.1)
-_QUERY_MIX = (0.52, 0.265, 0.215, 0.0)
-_DOCUMENT_DRAWS = 134
-_QUERY_DRAWS = 47.6
-# The Beta distribution of the share of a query that is copied from its relevant document.
-_COPIED_SHARE = (6, 14)
-
 _CHUNK_DOCUMENTS = 10_000
 _CANDIDATES_PER_QUERY = 20
+
+
+@dataclass(frozen=True)
+class Shape:
+    """What the benchmarks vary. The defaults give `demo` and `full`."""
+
+    broad_topics: int = 200
+    background_law: tuple[float, float] = (42, 1.17)
+    """The shift and exponent of a Zipf law over the vocabulary."""
+    document_mix: tuple[float, ...] = (0.46, 0.24, 0.2, 0.1)
+    """Shares of draws from: the background, the broad topic, the narrow topic, and a second narrow topic."""
+    query_mix: tuple[float, ...] = (0.52, 0.265, 0.215, 0.0)
+    document_draws: tuple[float, float] = (134, 14)
+    """The mean and the shape of a gamma distribution."""
+    query_draws: tuple[float, float] = (47.6, 7)
+    copied_share: tuple[float, float] = (6, 14)
+    """The Beta distribution of the share of a query that is copied from its relevant document."""
 
 
 class Generator:
     """The corpus of one seed, and any number of splits for it. Equal arguments give equal bytes."""
 
-    def __init__(self, documents: int, seed: int) -> None:
-        rng = np.random.default_rng(seed)
-        self._topics = _Topics(rng, documents)
+    def __init__(self, documents: int, seed: int, shape: Shape) -> None:
+        rng, self._shape = np.random.default_rng(seed), shape
+        self._topics = _Topics(rng, documents, shape)
         self._subjects = self._topics.choose(rng, documents)
-        self._corpus = _corpus(rng, self._topics, self._subjects)
+        self._corpus = _corpus(rng, self._topics, self._subjects, shape)
         self._search = ExactSearch(self._corpus)
 
     def write_corpus(self, folder: Path) -> None:
@@ -55,11 +64,13 @@ class Generator:
 
     def _query(self, key: Key, number: int) -> Query:
         """Copy some terms of one document, common or rare alike, and draw the rest on its subject."""
-        rng, corpus = np.random.default_rng(key.number("query", number)), self._corpus
-        row, (length,) = int(rng.integers(len(self._subjects))), _lengths(rng, _QUERY_DRAWS, 7, 1)
+        rng, corpus, shape = np.random.default_rng(key.number("query", number)), self._corpus, self._shape
+        row, (length,) = int(rng.integers(len(self._subjects))), _lengths(rng, *shape.query_draws, 1)
         own = corpus.terms[corpus.offsets[row] : corpus.offsets[row + 1]]
-        copied = rng.permutation(own)[: rng.binomial(length, rng.beta(*_COPIED_SHARE))]
-        drawn = self._topics.draw(rng, self._subjects[[row]], np.array([length - len(copied)]), _QUERY_MIX)
+        copied = rng.permutation(own)[: rng.binomial(length, rng.beta(*shape.copied_share))]
+        drawn = self._topics.draw(
+            rng, self._subjects[[row]], np.array([length - len(copied)]), shape.query_mix
+        )
         terms = sorted(corpus.term_names[term] for term in np.union1d(copied, drawn))
         return Query(f"q_{key.hex('id', number)[:24]}", terms, {corpus.doc_ids[row]: 1})
 
@@ -81,20 +92,20 @@ class _Zipf:
 class _Topics:
     """Each topic is a list of terms, of which the first are drawn most often."""
 
-    def __init__(self, rng: np.random.Generator, documents: int) -> None:
+    def __init__(self, rng: np.random.Generator, documents: int, shape: Shape) -> None:
         count = max(1, documents // _DOCUMENTS_PER_NARROW_TOPIC)
-        self.background = _Zipf(VOCABULARY, *_BACKGROUND_LAW)
+        self.background = _Zipf(VOCABULARY, *shape.background_law)
         self.broad_rank = _Zipf(_BROAD_TERMS, 10, 1.0)
         self.narrow_rank = _Zipf(_NARROW_TERMS, 6, 1.0)
         # Term numbers set the order within a document, which must not reveal their frequency.
         self.shuffled = rng.permutation(VOCABULARY)
         self.choose = _Zipf(count, count / 20, 0.8)
         topical = _Zipf(VOCABULARY, *_TOPIC_LAW)
-        self.broad = topical(rng, (_BROAD_TOPICS, _BROAD_TERMS))
-        self.parent = rng.integers(_BROAD_TOPICS, size=count)
-        shape = count, _NARROW_TERMS
-        inherited = self.broad[self.parent[:, None], rng.integers(_BROAD_TERMS, size=shape)]
-        self.narrow = np.where(rng.random(shape) < 0.5, inherited, topical(rng, shape))
+        self.broad = topical(rng, (shape.broad_topics, _BROAD_TERMS))
+        self.parent = rng.integers(shape.broad_topics, size=count)
+        size = count, _NARROW_TERMS
+        inherited = self.broad[self.parent[:, None], rng.integers(_BROAD_TERMS, size=size)]
+        self.narrow = np.where(rng.random(size) < 0.5, inherited, topical(rng, size))
 
     def draw(
         self, rng: np.random.Generator, subjects: np.ndarray, draws: np.ndarray, mix: tuple[float, ...]
@@ -119,23 +130,25 @@ class _Topics:
         return keys[np.diff(keys, prepend=-1) > 0]
 
 
-def _corpus(rng: np.random.Generator, topics: _Topics, subjects: np.ndarray) -> Corpus:
-    draws = _lengths(rng, _DOCUMENT_DRAWS, 14, len(subjects))
+def _corpus(rng: np.random.Generator, topics: _Topics, subjects: np.ndarray, shape: Shape) -> Corpus:
+    draws = _lengths(rng, *shape.document_draws, len(subjects))
     terms = np.empty(draws.sum(), np.uint16)
     offsets = np.zeros(len(subjects) + 1, np.int64)
-    names = sorted(_ids(rng, "t", VOCABULARY))
+    names = sorted(opaque_ids(rng, "t", VOCABULARY))
     for first in progress_bar(range(0, len(subjects), _CHUNK_DOCUMENTS), "Drawing documents"):
         rows = slice(first, first + _CHUNK_DOCUMENTS)
-        texts, drawn = np.divmod(topics.draw(rng, subjects[rows], draws[rows], _DOCUMENT_MIX), VOCABULARY)
+        texts, drawn = np.divmod(
+            topics.draw(rng, subjects[rows], draws[rows], shape.document_mix), VOCABULARY
+        )
         offsets[1:][rows] = offsets[first] + np.cumsum(np.bincount(texts, minlength=len(draws[rows])))
         terms[offsets[first] : offsets[first] + len(drawn)] = drawn
-    return Corpus(_ids(rng, "d", len(subjects)), names, offsets, terms[: offsets[-1]])
+    return Corpus(opaque_ids(rng, "d", len(subjects)), names, offsets, terms[: offsets[-1]])
 
 
 def _lengths(rng: np.random.Generator, mean: float, shape: float, count: int) -> np.ndarray:
     return np.ceil(rng.gamma(shape, mean / shape, count)).astype(np.int64)
 
 
-def _ids(rng: np.random.Generator, prefix: str, count: int) -> list[str]:
+def opaque_ids(rng: np.random.Generator, prefix: str, count: int) -> list[str]:
     digits = rng.bytes(12 * count).hex()
     return [f"{prefix}_{digits[start : start + 24]}" for start in range(0, len(digits), 24)]

@@ -16,7 +16,7 @@ from searchgrade.errors import GradingError
 from searchgrade.portable.exclusion import normalise
 from searchgrade.store.private import Key
 from searchgrade.tasks.sparse.data.check import check
-from searchgrade.tasks.sparse.data.generate import Generator
+from searchgrade.tasks.sparse.data.generate import Generator, Shape
 from searchgrade.tasks.sparse.data.layout import Corpus, ExactSearch, write_corpus, write_split
 from searchgrade.tasks.sparse.data.selection import Query
 from searchgrade.tasks.sparse.settings import SparseSettings
@@ -36,7 +36,7 @@ def terms_of(text: str) -> list[str]:
 def generated(request: Request[SparseSettings]) -> DataFolders:
     options, seed = request.options, request.settings.seed
     documents = options.documents or DOCUMENTS[request.settings.dataset]
-    generator = functools.cache(lambda: Generator(documents, seed))
+    generator = functools.cache(lambda: Generator(documents, seed, Shape()))
 
     def write_public(out: Path) -> None:
         generator().write_corpus(out)
