@@ -63,6 +63,11 @@ def test_a_fault_is_rejected(grader, reason, parts):
     assert (details["reason"], details["reward"]) == (reason, 0)
 
 
+def test_the_lock_of_a_progress_bar_is_no_second_process(grader):
+    app = grader.submission(edit="import multiprocessing; lock = multiprocessing.RLock()")
+    assert grader.grade("sparse", app)["status"] == "scored"
+
+
 def test_the_submitted_order_stands_for_scores_a_billionth_apart(grader):
     close = "for line in lines:\n for rank, hit in enumerate(line['results']): hit['score'] = 1 - rank * 1e-9"
     metrics = grade(grader, edit=close)["metrics"]

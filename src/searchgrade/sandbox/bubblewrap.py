@@ -23,10 +23,10 @@ _OPTIONAL = (
     *("/sys/devices/system/cpu", "/etc/crypto-policies", *glob.glob("/etc/java*")),
 )
 _WRITTEN = {
-    "passwd": f"nobody:x:{NOBODY}:{NOBODY}::/:/bin/sh",
-    "group": f"nobody:x:{NOBODY}:",
-    "hosts": "127.0.0.1 localhost sandbox\n::1 localhost",
-    "nsswitch.conf": "passwd: files\ngroup: files\nhosts: files",
+    "/etc/passwd": f"nobody:x:{NOBODY}:{NOBODY}::/:/bin/sh",
+    "/etc/group": f"nobody:x:{NOBODY}:",
+    "/etc/hosts": "127.0.0.1 localhost sandbox\n::1 localhost",
+    "/etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files",
 }
 _FOR_GPU = ("/sys/bus/pci", "/sys/devices", "/sys/module")
 
@@ -116,27 +116,41 @@ def _system(spec: Spec) -> tuple[dict[str, Path], dict[str, str], dict[str, Path
     return mounts, links, {inside: path for inside, path in covers.items() if inside not in mounts}
 
 
+def _forking(spec: Spec) -> dict[str, str]:
+    """Return a file that gives `multiprocessing` the default of Python 3.13 where only one process may run.
+
+    Under the later default a mere lock, such as that of a progress bar, starts a second process.
+    """
+    default = '\ncontext._default_context._default_context = get_context("fork")'
+    base = spec.policy.interpreter.base_prefix
+    files = base.glob("lib*/python3.??/multiprocessing/__init__.py") if spec.single_process else ()
+    return {str(path): file.read_text() + default for file in files for path in (file, file.resolve())}
+
+
 def command(spec: Spec, scratch: Path, memory_bytes: int) -> tuple[list[str], dict[str, int]]:
     """Return the command, and the size of each tmpfs that the launcher must mount as bubblewrap cannot."""
     mounts, links, covers = _system(spec)
     emptied = [inside for inside, path in covers.items() if path.is_dir()]
     mounts |= {inside: Path(os.devnull) for inside in covers.keys() - emptied}
-    for name, text in _WRITTEN.items():
-        mounts[f"/etc/{name}"] = scratch / name
-        (scratch / name).write_text(f"{text}\n")
-        (scratch / name).chmod(0o644)
+    for number, (inside, text) in enumerate((_WRITTEN | _forking(spec)).items()):
+        mounts[inside] = scratch / f"file-{number}"
+        mounts[inside].write_text(f"{text}\n")
+        mounts[inside].chmod(0o644)
     mounts |= {**spec.read_only, INBOX: scratch / "inbox"}
     # /dev/shm is larger than memory so that the memory limit is the one that it meets.
     sizes = {"/dev/shm": 2 * memory_bytes, **spec.tmpfs_bytes}
 
     steps = {"/dev": ["--dev"], "/proc": ["--proc"], "/tmp": ["--dir"]}
-    steps |= {path: ["--tmpfs"] for path in emptied}
-    steps |= {
-        path: ["--size", str(size), "--tmpfs"] if _has_size() else ["--tmpfs"] for path, size in sizes.items()
-    }
+    steps |= {path: ["--tmpfs"] for path in (*emptied, *sizes)}
     steps |= {path: ["--ro-bind", str(source)] for path, source in mounts.items()}
     steps |= {str(path): ["--dev-bind", str(path)] for path in (spec.gpu.device_files if spec.gpu else ())}
     steps |= {path: ["--symlink", target] for path, target in {**links, **spec.links}.items()}
+    if _has_size():
+        steps |= {path: ["--size", str(size), "--tmpfs"] for path, size in sizes.items()}
+        unsized = {}
+    else:  # one with a mount in it, as only scratch space has, stays at half of the host's memory
+        parents = {str(parent) for path in steps for parent in Path(path).parents}
+        unsized = {path: size for path, size in sizes.items() if path not in parents}
 
     arguments = [require_bubblewrap(), *_namespaces()]
     for path in sorted(steps, key=lambda path: path.split("/")):  # a parent before what lies in it
@@ -144,9 +158,6 @@ def command(spec: Spec, scratch: Path, memory_bytes: int) -> tuple[list[str], di
         arguments += ["--dir", os.path.dirname(path), *steps[path], path]
     for path in ("/", "/dev", *emptied):  # each is a tmpfs without a size
         arguments += ["--remount-ro", path]
-    # One with a mount in it stays at half of the host's memory. Only scratch space has any.
-    parents = {str(parent) for path in steps for parent in Path(path).parents} if not _has_size() else None
-    unsized = {} if parents is None else {path: size for path, size in sizes.items() if path not in parents}
     if spec.only_scripts is not None:
         arguments += ["--remount-ro", "/proc"]  # /proc/self/mem can write to code
     if spec.only_scripts is not None or unsized:
