@@ -1,7 +1,9 @@
 """GPUs, with stand-ins for the driver's programs, device files and library. The sandbox is real."""
 
+import json
 import os
 import re
+from contextlib import nullcontext
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -114,7 +116,7 @@ def test_a_driver_that_breaks_during_the_build_is_not_blamed_or_cached(grader, h
     app, options = grader.submission(build="exit 1"), models | {"gpu": {"count": 1}, "max_seconds": 9}
     is_broken = iter([False, False, True, False, False])  # for the data, and before and after each build
 
-    def require_cuda(*arguments):
+    def require_cuda(*arguments, **_):
         return next(is_broken) and cuda.require_cuda(*arguments)
 
     for module in ("steps.verify", "harness.prepared_task"):
@@ -125,6 +127,29 @@ def test_a_driver_that_breaks_during_the_build_is_not_blamed_or_cached(grader, h
     assert not planned.jobs["build"].is_done()
     planned.run("build")
     assert planned.jobs["build"].is_done() and next(is_broken, None) is None
+
+
+@pytest.mark.parametrize(
+    ("free_gib", "last_words", "is_blamed"),
+    [(23, "CUDA out of memory", True), (4, "no such file", True), (4, "CUDA out of memory", False)],
+)
+def test_memory_that_others_hold_is_not_blamed(
+    grader, host, models, monkeypatch, free_gib, last_words, is_blamed
+):
+    np.save(write_beir(words := grader.folder / "words") / "doc.npy", np.eye(40))
+    monkeypatch.setattr(LocalModel, "resolved", LocalModel.asked)
+    found = {"stage": "done", "torch": "2", "memory_bytes": [free_gib << 30, 24 << 30]}
+    (trial := grader.folder / "trial.py").write_text(f"print({json.dumps(found)!r})")
+    monkeypatch.setattr(cuda.cuda_trial, "__file__", trial)
+    app = grader.submission(build=f"echo {last_words} >&2; exit 1")
+    planned = grader.grading(
+        "alignment", app, models | {"gpu": {"count": 1}, "max_seconds": 9}, dataset=words
+    )
+    with (
+        nullcontext() if is_blamed else pytest.raises(GradingError, match="left only 4,096 of its 24,576 MiB")
+    ):
+        planned.run("data", "freeze", "build")
+    assert planned.jobs["build"].is_done() == is_blamed
 
 
 def test_the_real_torch_on_a_driver_that_is_too_old_names_both_versions(host):

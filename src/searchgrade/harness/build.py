@@ -19,7 +19,7 @@ from searchgrade.sandbox.spec import Call, Ending
 from searchgrade.settings.task import TaskSettings
 from searchgrade.store import trees
 from searchgrade.submissions import rules
-from searchgrade.terminal import elapsed, log_tail
+from searchgrade.terminal import elapsed
 
 TABLE = "builds.parquet"
 # A program that reserves its space first is refused while the index is still empty, and says so its own way.
@@ -111,7 +111,6 @@ def reference_in(folder: Path, name: str) -> Contestant:
 
 
 def reference_failed(role: str, fault: Rejection, log: CallLog) -> GradingError:
-    stderr = "".join(log_tail(log.folder / "logs" / f"{call['name']}.stderr") for call in log.calls[-1:])
     return GradingError(
-        f"The reference `{role}` failed, so there is no measurement. {fault.message}\n{stderr}"
+        f"The reference `{role}` failed, so there is no measurement. {fault.message}\n{log.last_words}"
     )

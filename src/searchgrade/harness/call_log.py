@@ -12,6 +12,7 @@ from searchgrade.harness.rankings import Rankings
 from searchgrade.sandbox.host import describe_host
 from searchgrade.sandbox.spec import Call
 from searchgrade.store.files import empty_folder
+from searchgrade.terminal import log_tail
 
 RANKINGS = "rankings"
 """The folder beside the rounds' own that holds their rankings. Rounds that agree share a file."""
@@ -66,6 +67,11 @@ class CallLog:
         named = {"name": name, "command": shlex.join(call.command), "reason": None, "message": None}
         self.calls.append(measured | columns | named)
         return self.calls[-1]
+
+    @property
+    def last_words(self) -> str:
+        """Return the end of what the last call wrote to its standard error."""
+        return "".join(log_tail(self.folder / "logs" / f"{call['name']}.stderr") for call in self.calls[-1:])
 
     @staticmethod
     def blame(row: dict[str, Any], fault: Rejection) -> None:

@@ -3,6 +3,7 @@
 import dataclasses
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -12,7 +13,7 @@ from searchgrade.harness.answer_key import AnswerKey, answer_key
 from searchgrade.harness.scoring import CANDIDATE
 from searchgrade.sandbox.cuda import require_cuda
 from searchgrade.sandbox.enclosure import memory_to_give
-from searchgrade.sandbox.gpu import find_gpu
+from searchgrade.sandbox.gpu import Gpu, find_gpu
 from searchgrade.sandbox.interpreter import Interpreter
 from searchgrade.sandbox.spec import Policy, Spec
 from searchgrade.sandbox.turns import slot_cpus
@@ -157,13 +158,20 @@ class PreparedTask[S: TaskSettings]:
             # A build is not timed, and libraries such as scikit-learn need callbacks to cluster.
             may_run_memory=building or not task.python_only,
             evicts_loaded_pages=is_candidate and not building and options.loaded_pages == "evict",
-            gpu=find_gpu(options.gpu_choice.device) if options.gpu_choice else None,
+            gpu=self._gpu,
         )
 
-    def require_working_gpu(self) -> None:
-        """Raise GradingError if the task uses a GPU, and CUDA does not start on it now."""
-        if choice := self.options.gpu_choice:
-            require_cuda(self._policy(), find_gpu(choice.device))
+    @cached_property
+    def _gpu(self) -> Gpu | None:
+        return find_gpu(choice.device) if (choice := self.options.gpu_choice) else None
+
+    def require_working_gpu(self, last_words: str = "") -> None:
+        """Raise GradingError if the task uses a GPU, and CUDA does not start on it now.
+
+        If a failed program's last words are that it ran out of memory, it must have had the GPU to itself.
+        """
+        if self._gpu:
+            require_cuda(self._policy(), self._gpu, unshared="out of memory" in last_words)
 
     def _policy(self) -> Policy:
         settings = self.request.settings

@@ -106,7 +106,7 @@ def _attempt[S: TaskSettings](
         attempt.void = str(error)
     attempt.disturbance = disturbance_of(log.calls, len(cpus), witness)
     if log.rejection:  # the driver may have failed since the last look
-        prepared.require_working_gpu()
+        prepared.require_working_gpu(log.last_words)
     log.header["disturbances"] = [attempt.note] if attempt.disturbance else []
     log.header["reduced_by_host"] = prepared.reduced_by_host()
     return attempt

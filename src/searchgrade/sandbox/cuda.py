@@ -11,11 +11,15 @@ from searchgrade.sandbox.spec import Policy, Spec
 
 _SECONDS = 300
 _MEMORY_BYTES = 8 << 30
+_TRIALS_OWN_BYTES, _TOLERATED_SHARE = 1 << 30, 0.1
 _RESTART = "check the GPU with nvidia-smi, end what hangs on it, and restart the host if that does not help."
 
 
-def require_cuda(policy: Policy, gpu: Gpu) -> str:
-    """Return what was tried, or raise GpuFault unless torch can compute on the GPU in a sandbox."""
+def require_cuda(policy: Policy, gpu: Gpu, *, unshared: bool = False) -> str:
+    """Return what was tried, or raise GpuFault unless torch can compute on the GPU in a sandbox.
+
+    With `unshared`, it is a fault too if other programs hold much of the GPU's memory.
+    """
     spec = Spec(policy, _MEMORY_BYTES, 2, 512, 1 << 20, tmpfs_bytes={"/tmp": 1 << 30}, gpu=gpu)
     with open_sandbox(spec) as sandbox:
         if closed := sandbox.call(
@@ -38,6 +42,13 @@ def require_cuda(policy: Policy, gpu: Gpu) -> str:
     if found["stage"] != "done":
         python = policy.interpreter.executable
         raise GpuFault(f"CUDA does not start in the sandbox: {found['error']:.300}", fix_for(found, python))
+    free_bytes, total_bytes = found["memory_bytes"]
+    if unshared and total_bytes - free_bytes > _TRIALS_OWN_BYTES + _TOLERATED_SHARE * total_bytes:
+        raise GpuFault(
+            f"The GPU ran out of memory while other programs left only {free_bytes >> 20:,} of its "
+            f"{total_bytes >> 20:,} MiB, so there is no measurement.",
+            "end those programs, or name another GPU.",
+        )
     return f"{gpu.name}, with torch {found['torch']}"
 
 

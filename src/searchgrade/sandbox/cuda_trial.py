@@ -27,7 +27,7 @@ def attempt(found: dict[str, object]) -> None:
     ones = torch.ones((8, 8), device="cuda")
     if (ones @ ones).sum().item() != 512:
         raise ArithmeticError("a product of two matrices came out wrong")
-    found["stage"] = "done"
+    found.update(stage="done", memory_bytes=torch.cuda.mem_get_info())
 
 
 if __name__ == "__main__":
