@@ -30,6 +30,7 @@ from searchgrade.store.files import write_atomically
 from searchgrade.terminal import elapsed
 
 _HOME = "/task/home"
+_ROUNDS_STARTED_TOGETHER = 5
 # multiprocessing's resource tracker, for one, ends only once it has seen its parent go.
 LEFTOVER_GRACE_SECONDS = 0.25
 
@@ -73,19 +74,25 @@ class BatchProtocol[B: BatchSettings](Protocol[B]):
         )
 
     def in_turn(
-        self, prepared: PreparedTask[B], candidate: Contestant, reference: Contestant, number: int
+        self, prepared: PreparedTask[B], candidate: Contestant, reference: Contestant, numbers: range
     ) -> list[Contestant]:
-        """Return the two in this round's order, and have the second's sandbox start beside the first's.
+        """Return the two in the order of the first of these rounds, and start the sandboxes of all.
 
         They take turns to go first, so that drift favours neither. With `quick`, the candidate's time is
         needed first.
         """
-        is_first = (prepared.options.first == "candidate") == bool(number % 2)
-        order = (
-            [candidate, reference] if is_first or prepared.request.settings.quick else [reference, candidate]
-        )
-        start_ahead(self._spec(prepared, order[1], building=False))
-        return order
+
+        def order(number: int) -> list[Contestant]:
+            is_first = (prepared.options.first == "candidate") == bool(number % 2)
+            return (
+                [candidate, reference]
+                if is_first or prepared.request.settings.quick
+                else [reference, candidate]
+            )
+
+        specs = {one.role: self._spec(prepared, one, building=False) for one in (candidate, reference)}
+        start_ahead(*(specs[one.role] for number in numbers for one in order(number)))
+        return order(numbers[0])
 
     def freeze_index(self, root: Path, entries: Sequence[trees.Entry], folder: Path) -> None:
         trees.copy(root, entries, folder, consume=pagecache.memory_file_system(root) == pagecache.TMPFS)
@@ -101,7 +108,8 @@ class BatchProtocol[B: BatchSettings](Protocol[B]):
 
         def run(number: int, log: CallLog) -> None:
             read_into_page_cache([*candidate.folders, *baseline.folders])
-            for contestant in self.in_turn(prepared, candidate, baseline, number):
+            coming = range(number, prepared.options.rounds + 1)[:_ROUNDS_STARTED_TOGETHER]
+            for contestant in self.in_turn(prepared, candidate, baseline, coming):
                 self.call(prepared, contestant, log, number)
 
         return run

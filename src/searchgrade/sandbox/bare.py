@@ -38,14 +38,12 @@ def bare_tree(spec: Spec, scratch: Path) -> Iterator[Callable[[str], str]]:
         root.unlink()
 
 
-def kill_descendants(pid: int, spared_levels: int = 0) -> None:
-    """Kill all processes beneath one that adopts every orphan, or beneath its children."""
+def kill_descendants(pid: int) -> None:
+    """Kill all processes beneath one that adopts every orphan."""
     import psutil
 
     with suppress(psutil.NoSuchProcess):
-        for child in psutil.Process(pid).children() if spared_levels else ():
-            kill_descendants(child.pid, spared_levels - 1)
-        while not spared_levels and (alive := psutil.Process(pid).children(recursive=True)):
+        while alive := psutil.Process(pid).children(recursive=True):
             for process in alive:
                 with suppress(psutil.NoSuchProcess):
                     process.kill()

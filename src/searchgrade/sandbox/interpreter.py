@@ -7,9 +7,10 @@ import pickle
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import Path
 
 from searchgrade.errors import GradingError
@@ -111,9 +112,9 @@ def describe(python: str | None = None) -> Interpreter:
     return known[0]
 
 
-def _libraries(executable: str, listings: dict[str, Listing], roots: Sequence[Path]) -> Libraries:
+def _libraries(executable: str, files: Iterable[str], roots: Sequence[Path]) -> Libraries:
     """Return the libraries from elsewhere. The packages take seconds, so Python itself must need some."""
-    compiled = [file for listing in listings.values() for file in _files_in(listing) if file.endswith(".so")]
+    compiled = [file for file in files if file.endswith(".so")]
     own = libraries.needed_by([executable, *(file for file in compiled if "/lib-dynload/" in file)], roots)
     return libraries.needed_by([executable, *compiled], roots) if own.search_path else own
 
@@ -133,12 +134,13 @@ def _describe(python: str) -> Described:
         path for path in search_path if os.path.isdir(path) and any(map(Path(path).is_relative_to, roots))
     ]
     listings = {folder: _list(folder, {}) for folder in mounted}
-    needed = _libraries(executable, listings, roots)
+    files = {folder: _files_in(listing) for folder, listing in listings.items()}
+    needed = _libraries(executable, chain(*files.values()), roots)
     single = (executable, python, f"{prefix}/pyvenv.cfg", *needed.files)
     paths = {prefix: [os.fsencode(path) for path in single if os.path.exists(path)]}
     paths |= {key: names for one in listings.values() for key, names in one.items()}
     state = _state(paths)
-    packages = [files_digest(Path(folder), _files_in(listing)) for folder, listing in listings.items()]
+    packages = [files_digest(Path(folder), own) for folder, own in files.items()]
     digest = digest_of(version, [*map(file_digest, (Path(executable), *needed.files))], packages)
     interpreter = Interpreter(
         Path(os.path.abspath(executable)), *roots[:2], version.split()[0], digest, needed

@@ -17,6 +17,7 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 
 from searchgrade.sandbox import cgroups, hierarchy, launcher, step_keeper
+from searchgrade.sandbox.bare import kill_descendants
 from searchgrade.sandbox.cgroups import Cgroup
 from searchgrade.sandbox.spec import Unenforceable
 
@@ -44,6 +45,14 @@ class JobStep:
         """Return a command that stands in for this one, which then runs in the step with the channel."""
         inside = ["/bin/sh", "-c", _FIRST_TO_GO, "sh", *command, str(step_keeper.CHANNEL)]
         return [*_KEEPER, str(self.connection.fileno()), str(channel), *inside]
+
+    def kill_sandbox(self) -> None:
+        """Kill all but the keeper and bubblewrap, which lives to reap the launcher."""
+        import psutil
+
+        with suppress(psutil.NoSuchProcess):
+            for child in psutil.Process(self.keeper_pid).children():
+                kill_descendants(child.pid)
 
     def evict_pages(self) -> None:
         """Take what the step loaded out of the page cache, by filling its memory, as only Slurm may ask."""

@@ -50,7 +50,7 @@ _ahead: ContextVar[list[_Starting] | None] = ContextVar("ahead", default=None)
 
 @contextmanager
 def starting_ahead() -> Iterator[None]:
-    """Let `start_ahead` take effect, and afterwards remove a sandbox that it started in vain."""
+    """Let `start_ahead` take effect, and afterwards remove the sandboxes that it started in vain."""
     token = _ahead.set(waiting := list[_Starting]())
     try:
         yield
@@ -60,18 +60,24 @@ def starting_ahead() -> Iterator[None]:
             unused.stack.close()
 
 
-def start_ahead(spec: Spec) -> None:
-    """Start the sandbox that a later `open_sandbox` will ask for, while this process would only wait."""
-    if (waiting := _ahead.get()) is not None and not spec.policy.unenforced:  # see bare_tree
-        while waiting:
-            waiting.pop().stack.close()
+def start_ahead(*specs: Spec) -> None:
+    """Start the sandboxes that the next calls of `open_sandbox` will ask for, unless the first is waiting.
+
+    Much of a start is spent waiting for the kernel, and sandboxes that start together wait together.
+    """
+    waiting = _ahead.get()
+    if waiting is None or specs[0].policy.unenforced or (waiting and waiting[0].spec == specs[0]):
+        return  # `bare_tree` has one name for all
+    while waiting:
+        waiting.pop().stack.close()
+    for spec in specs:
         waiting.append(_Starting(spec))
 
 
 @contextmanager
 def open_sandbox(spec: Spec) -> Iterator[Sandbox]:
     waiting = _ahead.get() or []
-    starting = waiting.pop() if waiting and waiting[0].spec == spec else _Starting(spec)
+    starting = waiting.pop(0) if waiting and waiting[0].spec == spec else _Starting(spec)
     with starting.stack:
         enclosure, running = starting.enclosure, starting.wait()
         for other in waiting:

@@ -120,7 +120,7 @@ def start(spec: Spec, enclosure: Enclosure, scratch: Path, stack: ExitStack) -> 
             meanwhile()
             cgroups.kill_all(enclosure.own_cgroup.folders["memory"], spare=process.pid)
         elif step:
-            kill_descendants(step.keeper_pid, spared_levels=1)
+            step.kill_sandbox()
         elif not enclosure.namespaces and process.poll() is None:
             kill_descendants(process.pid)
         # The launcher exits when its channel closes, and the kernel then kills its whole namespace.

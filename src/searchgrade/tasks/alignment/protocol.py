@@ -57,7 +57,7 @@ class _AgainstTheTeacher(BatchProtocol[AlignmentSettings]):
             if prepared.options.teacher:
                 teacher = Contestant("teacher", log.folder / "teacher", bundled_name="teacher")
                 prepared.task.submission(teacher_name(prepared.request)).copy_to(teacher.app)
-                turns = self.in_turn(prepared, candidate, teacher, number)
+                turns = self.in_turn(prepared, candidate, teacher, range(number, number + 1))
             for contestant in turns:
                 if contestant is not candidate:
                     self.call(prepared, contestant, log, number)
