@@ -2,6 +2,7 @@ import json
 import math
 import os
 import random
+import shutil
 import statistics
 import subprocess
 import sys
@@ -20,9 +21,7 @@ ENVIRONMENT = {
     "PYTHONDONTWRITEBYTECODE": "1",
     "OPENBLAS_NUM_THREADS": "1",
 }
-SWEEP = {"sweeps": [{"budget": 800, "widening": 2, "clear_lead": 1.2}]}
-LADDER = {"sweeps": [{"budget": 1600}, {"budget": 800}], "spread": 0.2, "rarities": [3, 9], "lead": 1.5}
-both_depths = pytest.mark.parametrize("depth", [SWEEP, LADDER], ids=["sweep", "ladder"])
+SWEEP = {"postings": 800, "candidates": 200}
 both_engines = pytest.mark.parametrize("engine", ["starter", "tuned"])
 
 
@@ -141,9 +140,8 @@ def test_next_to_nothing(engine, documents, queries, tmp_path):
     assert_exact(answers(engine, tmp_path, documents, queries), documents, queries)
 
 
-@both_depths
-def test_pruning_finds_most_of_the_top_10(generated, depth, tmp_path):
-    rankings = answers("tuned", tmp_path, *generated, depth)
+def test_pruning_finds_most_of_the_top_10(generated, tmp_path):
+    rankings = answers("tuned", tmp_path, *generated, SWEEP)
     assert statistics.fmean(overlaps(rankings, *generated)) >= 0.95
     # Otherwise every query fell back on exact search, and this test shows nothing.
     assert [[name for name, _ in ranking] for ranking in rankings] != [
@@ -151,39 +149,20 @@ def test_pruning_finds_most_of_the_top_10(generated, depth, tmp_path):
     ]
 
 
-@both_depths
-def test_pruning_odd_inputs(odd, depth, tmp_path):
-    assert list(overlaps(answers("tuned", tmp_path, *odd, depth), *odd))[:3] == [1, 1, 1]
+def test_pruning_odd_inputs(odd, tmp_path):
+    assert list(overlaps(answers("tuned", tmp_path, *odd, SWEEP), *odd))[:3] == [1, 1, 1]
 
 
-@pytest.fixture(scope="module")
-def topical():
-    """Four topics with no term in common, one stray document, and a query on each topic."""
+def test_a_head_start_finds_the_documents_of_a_topic_that_no_posting_names(tmp_path):
     rng = random.Random(1)
-
-    def text(topic, length):
-        return [f"{topic}{number}" for number in rng.sample(range(150), length)]
-
-    documents = {f"{topic}-{number}": text(topic, 20) for number in range(400) for topic in "abcd"}
-    queries = {topic: text(topic, 15) for topic in "abcd"}
-    # It holds the second query's terms, but far more of the first topic's, so it lies outside the probes.
-    documents["stray"] = [f"a{number}" for number in range(150)] + queries["b"]
-    return documents, queries
-
-
-def test_probes_alone_find_a_topic_and_rank_it_exactly(topical, tmp_path):
-    never_sweeps = {"sweeps": [{"budget": 1}], "spread": 0.5, "rarities": [-1e9]}
-    documents, queries = topical
-    found = answers("tuned", tmp_path, documents, queries, never_sweeps)
-    for query, ranking, scores in zip(queries, found, plain_scores(documents, queries), strict=True):
-        assert [name for name, _ in ranking] == [name for name in scores if name != "stray" or query != "b"][
-            :100
-        ]
-
-
-def test_a_query_without_a_leader_looks_outside_its_probes(topical, tmp_path):
-    by_lead = {"sweeps": [{"budget": 500}], "spread": 0.5, "rarities": [-1e9], "lead": 2}
-    assert answers("tuned", tmp_path, *topical, by_lead)[1][0][0] == "stray"
+    documents = {
+        f"{number}{topic}": [f"{topic}{term}" for term in rng.sample(range(30), 20)]
+        for number in range(500)
+        for topic in "abcdefgh"
+    }
+    queries = {topic: [f"{topic}{term}" for term in range(12)] for topic in "abcdefgh"}
+    rankings = answers("tuned", tmp_path, documents, queries, {"postings": 0, "candidates": 200})
+    assert statistics.fmean(overlaps(rankings, documents, queries)) >= 0.7
 
 
 def test_a_copy_of_a_document_finds_it(generated, tmp_path):
@@ -195,26 +174,41 @@ def test_a_copy_of_a_document_finds_it(generated, tmp_path):
     )
 
 
-def test_the_build_chooses_a_depth_that_holds_on_other_queries(tmp_path):
-    generate_sparse(tmp_path, documents=20_000, public=100, hidden=100, seed=4)
-    runs = []
+def ranked_by_both(folder):
+    """The ids that the starter and `tuned` give for each hidden query."""
     for engine in "starter", "tuned":
-        index, output = tmp_path / engine, tmp_path / "output"
-        call(engine, "build.sh", "--corpus", tmp_path / "corpus.jsonl", "--index-dir", index)
+        index, output = folder / engine, folder / "output"
+        call(engine, "build.sh", "--corpus", folder / "corpus.jsonl", "--index-dir", index)
         call(
             engine,
             "run.sh",
             "--index-dir",
             index,
             "--queries",
-            tmp_path / "hidden/queries.jsonl",
+            folder / "hidden/queries.jsonl",
             "--output",
             output,
         )
         lines = map(json.loads, output.read_bytes().splitlines())
-        runs.append([{result["doc_id"] for result in line["results"][:10]} for line in lines])
-    assert json.loads((tmp_path / "tuned/depth.json").read_text())["sweeps"]
-    assert statistics.fmean(len(exact & pruned) / 10 for exact, pruned in zip(*runs, strict=True)) >= 0.95
+        yield [[result["doc_id"] for result in line["results"]] for line in lines]
+
+
+def test_the_build_searches_as_deep_as_the_relevant_documents_lie(tmp_path):
+    def shared(depth):
+        pairs = zip(exact, pruned, strict=True)
+        return statistics.fmean(len({*one[:depth]} & {*other[:depth]}) / depth for one, other in pairs)
+
+    generate_sparse(tmp_path, documents=30_000, public=100, hidden=100, seed=4)
+    exact, pruned = ranked_by_both(tmp_path)
+    assert shared(10) >= 0.95 and shared(100) < 0.99
+
+    # The same queries, but now a relevant document may have any rank.
+    shutil.copy(tmp_path / "hidden/queries.jsonl", tmp_path / "validation")
+    asked = read(tmp_path / "hidden/queries.jsonl", "query_id")
+    labels = (f"{query}\t{exact[place][place]}\t1\n" for place, query in enumerate(asked))
+    (tmp_path / "validation/qrels.tsv").write_text("".join(["query-id\tdoc-id\tscore\n", *labels]))
+    exact, pruned = ranked_by_both(tmp_path)
+    assert shared(100) >= 0.99
 
 
 term_lists = st.lists(st.sampled_from("abcdefgh"), max_size=8)
@@ -226,5 +220,5 @@ term_lists = st.lists(st.sampled_from("abcdefgh"), max_size=8)
     st.dictionaries(st.text(min_size=1), term_lists, min_size=5),
 )
 def test_arbitrary_ids(tmp_path_factory, documents, queries):
-    rankings = answers("tuned", tmp_path_factory.mktemp("ids"), documents, queries, LADDER)
+    rankings = answers("tuned", tmp_path_factory.mktemp("ids"), documents, queries, SWEEP)
     assert_exact(rankings, documents, queries)

@@ -13,15 +13,3 @@ def ranges(starts: np.ndarray, counts: np.ndarray) -> np.ndarray:
 def bounds(counts: np.ndarray) -> np.ndarray:
     """Where each run of these lengths starts, and then where the last one ends."""
     return np.concatenate([[0], np.cumsum(counts)])
-
-
-class Runs:
-    """Long runs of `values`. Joining them as bytes costs a fraction of what `np.concatenate` does."""
-
-    def __init__(self, values: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> None:
-        self.dtype, view = values.dtype, values.data
-        spans = zip(starts.tolist(), (starts + counts).tolist(), strict=True)
-        self.parts = [view[start:end] for start, end in spans]
-
-    def joined(self, which: slice) -> np.ndarray:
-        return np.frombuffer(b"".join(self.parts[which]), self.dtype).astype(np.intp)

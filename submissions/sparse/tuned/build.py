@@ -1,12 +1,24 @@
 """Builds the index, and chooses how deep to search it."""
 
 import argparse
+import json
+import os
 from pathlib import Path
 
-from calibrate import choose_depth
+from calibrate import choose_sweep
 from index import Index
-from indexer import write_index
+from indexer import read_corpus, write_index
 from queries import read_queries
+from relevance import read_labels
+
+
+def calibrate(folder: Path, public: Path, doc_ids: list[str]) -> str:
+    index, asked, sweep = Index(str(folder)), public / "queries.jsonl", None
+    if len(index.df):
+        query_ids, queries = read_queries(str(asked) if asked.exists() else os.devnull, index)
+        sweep = choose_sweep(index, queries, read_labels(public / "qrels.tsv", query_ids, doc_ids))
+    (folder / "depth.json").write_text(depth := json.dumps(sweep, default=vars))
+    return depth
 
 
 def main() -> None:
@@ -15,12 +27,8 @@ def main() -> None:
     parser.add_argument("--index-dir", type=Path, required=True)
     args = parser.parse_args()
     args.index_dir.mkdir(parents=True, exist_ok=True)
-    write_index(args.corpus, args.index_dir)
-    index = Index(str(args.index_dir))
-    public = args.corpus.parent / "validation" / "queries.jsonl"
-    depth = choose_depth(index, read_queries(str(public), index)[1] if public.exists() else None)
-    (args.index_dir / "depth.json").write_text(depth.to_json())
-    print("Search depth:", depth.to_json())
+    doc_ids = write_index(*read_corpus(args.corpus), args.index_dir)
+    print("Search depth:", calibrate(args.index_dir, args.corpus.parent / "validation", doc_ids))
 
 
 if __name__ == "__main__":

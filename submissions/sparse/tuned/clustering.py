@@ -1,46 +1,52 @@
-"""Groups documents by topic, with a k-means whose centres are term distributions."""
+"""Puts documents on one topic next to each other, with a k-means whose centres are term distributions."""
 
 import numpy as np
-from probing import affinities
-from texts import Texts
+from scipy.sparse import csr_array
 
-# Each round assigns a new sample, of this many documents for each cluster, to the last round's centres.
-_SAMPLES = (100, 100, 100, 200, 200, 200, 400, 400, 800)
-# A centre is one part the cluster's terms to this many parts the corpus's. Less lets big clusters swallow
+# Each round assigns a new sample, of this many documents for each group, to the last round's centres.
+_SAMPLES = (100, 100, 100, 200, 200, 400)
+_MOST_GROUPS = 256
+# A centre is one part the group's terms to this many parts the whole's. Less lets big groups swallow
 # their neighbours, and more leaves topics split.
 _SMOOTHING = 4
-# Affinities are stored in these fractions of a nat, and none exceeds `_MAX_AFFINITY`.
-_AFFINITY_UNIT, _MAX_AFFINITY = 8, 63
-# A cluster below this share of the average size is dissolved.
-_MIN_SHARE = 0.1
+_CHUNK_DOCUMENTS = 20_000
 
 
-def find_clusters(documents: Texts, df: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Each term's affinity to each cluster, and each document's cluster."""
-    # The tables of terms by clusters must stay smaller than the postings.
-    count = int(min(len(documents) ** 0.5 / 4, df.sum() / max(1, 4 * len(df))))
-    if count < 2:
-        return np.zeros((len(df), 1), np.int16), np.zeros(len(documents), np.int64)
-    rng = np.random.default_rng(0)
-    sample, clusters = documents[rng.choice(len(documents), count, replace=False)], np.arange(count)
+def by_topic(documents: csr_array, group_size: int, rng: np.random.Generator) -> np.ndarray:
+    """An order of the documents. They are grouped, and each large group is grouped again."""
+    total = documents.shape[0]
+    count = min(_MOST_GROUPS, total // group_size)
+    groups = _groups(documents, count, rng) if count > 1 else np.zeros(total, np.int64)
+    order, sizes = np.argsort(groups, kind="stable"), np.bincount(groups)
+    for members in np.split(order, np.cumsum(sizes)):
+        if 2 * group_size <= len(members) <= 0.9 * total:  # copies of one document never come apart
+            members[:] = members[by_topic(documents[members], group_size, rng)]
+    return order
+
+
+def _groups(documents: csr_array, count: int, rng: np.random.Generator) -> np.ndarray:
+    total, width = documents.shape
+
+    def some(wanted: int) -> csr_array:
+        return documents[rng.choice(total, min(wanted, total), replace=False)]
+
+    usual = np.bincount(some(_SAMPLES[-1] * count).indices, minlength=width) + 1
+    usual = (usual / usual.sum()).astype(np.float32)[:, None]
+
+    def centres(sample: csr_array, groups: np.ndarray) -> np.ndarray:
+        cells = sample.indices * count + groups.repeat(np.diff(sample.indptr))
+        counts = np.bincount(cells, minlength=width * count).astype(np.float32).reshape(width, count)
+        return np.log1p(counts / np.maximum(1, counts.sum(axis=0)) / (_SMOOTHING * usual))
+
+    table = centres(some(count), np.arange(count))
     for size in _SAMPLES:
-        table = _centres(sample, clusters, df)
-        sample = documents[rng.choice(len(documents), min(size * count, len(documents)), replace=False)]
-        clusters = _nearest(table, sample)
-    table = _centres(sample, clusters, df)
-    return table, _nearest(table, documents)
+        sample = some(size * count)
+        table = centres(sample, _nearest(sample, table))
+    return _nearest(documents, table)
 
 
-def _centres(sample: Texts, clusters: np.ndarray, df: np.ndarray) -> np.ndarray:
-    sizes = np.bincount(clusters)
-    counts = np.zeros((len(df), len(sizes)), np.float32)
-    np.add.at(
-        counts.ravel(), sample.terms.astype(np.intp) * len(sizes) + clusters[sample.owners], np.float32(1)
+def _nearest(documents: csr_array, table: np.ndarray) -> np.ndarray:
+    firsts = range(0, documents.shape[0], _CHUNK_DOCUMENTS)
+    return np.concatenate(
+        [(documents[first : first + _CHUNK_DOCUMENTS] @ table).argmax(axis=1) for first in firsts]
     )
-    counts = counts.compress(sizes >= _MIN_SHARE * sizes.mean(), axis=1)
-    lift = counts / np.maximum(1, counts.sum(axis=0)) / (df / df.sum())[:, None]
-    return np.minimum(np.rint(_AFFINITY_UNIT * np.log1p(lift / _SMOOTHING)), _MAX_AFFINITY).astype(np.int16)
-
-
-def _nearest(table: np.ndarray, documents: Texts) -> np.ndarray:
-    return np.concatenate([affinities(table, chunk).argmax(axis=1) for _, chunk in documents.chunks()])

@@ -1,15 +1,15 @@
 """The index as the search reads it.
 
-Terms are numbered from common to rare. A document has three numbers:
+Terms are numbered from common to rare. A document's *row*, in the order of the ids, settles ties and finds
+its id. Its *slot* is what the postings hold, and finds its terms.
 
-- its *row*, in the order of the ids, settles ties and finds its id;
-- its *slot*, from the longest document to the shortest, is what the postings hold, and finds its terms;
-- its *seat*, among the members of its cluster, is what that cluster's own postings hold.
+The slots form a block of layers by bands by clusters. A cluster holds documents on one topic, and its bands
+go from its longest documents to its shortest. So the documents that lie on top of each other are alike. A
+few slots are left over, and hold no terms.
 """
 
 import json
 import mmap
-from functools import cached_property
 
 import numpy as np
 from arrays import bounds
@@ -20,13 +20,10 @@ RESULTS = 100
 SCORE_UNIT = 2**24
 # A document's terms are padded to whole lines of this many, so that NumPy can gather them as rows.
 LINE_TERMS = 32
-# The slots are cut into this many equal bands, each of documents of like length.
-BANDS = 16
-
-
-def best_keys(keys: np.ndarray) -> np.ndarray:
-    """The best of each line, best first."""
-    return np.sort(keys, axis=1)[:, : -RESULTS - 1 : -1]
+# The number of bands is odd, so that cutting a layer into equal parts brings different clusters together.
+LAYERS, BANDS = 16, 15
+# The share of a cluster's documents that have a term is stored in these parts of 1.
+SHARE_UNIT = 64
 
 
 class Index:
@@ -43,35 +40,17 @@ class Index:
         self.df = self._map("df")
         self.starts = bounds(self.df)
         self.postings = self._map("postings", populate=False)
+        self.ones = self._map("ones", populate=False)
         self.row_of_slot = self._map("row_of_slot")
-        self.signatures = self._map("signatures")
+        self.shares = self._map("shares")
         self.band_excess = self._map("band_excess")
+        self.signatures = self._map("signatures")
         self.first_line = self._map("first_line")
         self.lines = self._map("lines")
 
-        self.affinities = self._map("affinities")
-        self.cluster_of_slot = self._map("cluster_of_slot")
-        self.member_bounds = self._map("member_bounds")
-        self.members = self._map("members")
-        self.seat_bounds = self._map("seat_bounds")
-
-        # Rounded as the starter's are. Sums of them are exact in float64, so ties are the same too.
+        # Rounded as the starter's are. Its sums of them are exact in float64, so ties are the same too.
         self.idf = np.log1p(self.documents / self.df).astype(np.float32).astype(np.float64)
-        self._row_bits = self.documents.bit_length()
-        self.score_limit = 2 ** (62 - self._row_bits) / SCORE_UNIT
-
-    @cached_property
-    def seats(self) -> np.ndarray:
-        """Large, and read only by a search that probes."""
-        return self._map("seats")
-
-    def score_keys(self, scores: np.ndarray) -> np.ndarray:
-        """A *key* is this less the document's row, so that keys are ordered as results must be."""
-        return (scores * SCORE_UNIT).astype(np.int64) << self._row_bits
-
-    def split_keys(self, keys: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Rows, and scores in units."""
-        return -keys & ((1 << self._row_bits) - 1), -(-keys >> self._row_bits)
+        self.units = (self.idf * SCORE_UNIT).astype(np.int64)
 
     def _map(self, name: str, populate: bool = True) -> np.ndarray:
         """Where reads land all over a file, mapping it at once costs less than a fault for each part."""

@@ -3,37 +3,44 @@
 import json
 from array import array
 from collections import defaultdict
-from itertools import count, pairwise
+from itertools import count
 from pathlib import Path
 
 import numpy as np
 from arrays import bounds, ranges
-from clustering import find_clusters
-from index import BANDS, LINE_TERMS
+from clustering import by_topic
+from index import BANDS, LAYERS, LINE_TERMS, SHARE_UNIT
+from scipy.sparse import csr_array, vstack
 from signatures import WORDS, sign
 from texts import Texts
 from vocabulary import pack_vocabulary
 
+# So many of the commonest terms decide the clusters, and give head starts.
+_SHARED_TERMS = 4096
 
-def write_index(corpus: Path, folder: Path) -> None:
-    doc_ids, names, documents = _read(corpus)
+
+def write_index(doc_ids: list[str], names: list[str], documents: Texts, folder: Path) -> list[str]:
+    """Returns the ids in the order of the rows."""
     df = np.zeros(len(names), np.int64)
     np.add.at(df, documents.terms, 1)
     by_frequency = np.argsort(-df, kind="stable")
     by_id = np.array(sorted(range(len(doc_ids)), key=doc_ids.__getitem__), np.int64)
-    row_of_slot = np.argsort(-documents.lengths[by_id], kind="stable").astype(np.int32)
-    documents, df = _arranged(documents, by_id[row_of_slot], np.argsort(by_frequency)), df[by_frequency]
+    documents, df = _arranged(documents, by_id, np.argsort(by_frequency)), df[by_frequency]
+    row_of_slot, doc_ids = _slots(documents), [doc_ids[place] for place in by_id]
+    # The row -1 is an empty document after the last.
+    documents = Texts(documents.terms, np.append(documents.lengths, 0))
+    documents = _arranged(documents, row_of_slot, np.arange(len(df)))
 
-    ids, long_ids = _id_table([doc_ids[place] for place in by_id])
+    ids, long_ids = _id_table(doc_ids)
     common_terms, buckets, bucket_bounds = pack_vocabulary([names[term] for term in by_frequency])
     arrays = {
         "ids": ids,
         "buckets": buckets,
         "bucket_bounds": bucket_bounds,
         "df": df,
-        "row_of_slot": row_of_slot,
+        "row_of_slot": np.maximum(0, row_of_slot).astype(np.int32),
     }
-    arrays |= _swept(documents, df) | _lines(documents, len(df)) | _clusters(documents, df, row_of_slot)
+    arrays |= _swept(documents, df) | _lines(documents, len(df)) | _head_starts(documents, len(df))
     for name, values in arrays.items():
         values.tofile(folder / f"{name}.bin")
     header = {
@@ -42,6 +49,7 @@ def write_index(corpus: Path, folder: Path) -> None:
         "common_terms": common_terms,
     }
     (folder / "header.json").write_text(json.dumps(header))
+    return doc_ids
 
 
 def _arranged(documents: Texts, order: np.ndarray, numbers: np.ndarray) -> Texts:
@@ -55,30 +63,50 @@ def _arranged(documents: Texts, order: np.ndarray, numbers: np.ndarray) -> Texts
     return arranged
 
 
-def _invert(documents: Texts, df: np.ndarray, postings: np.ndarray) -> None:
-    """Fills `postings` with each term's documents in turn, ascending."""
-    filled = bounds(df)[:-1]
-    for first, chunk in documents.chunks():
-        added = np.bincount(chunk.terms, minlength=len(df))
-        pairs = chunk.terms.astype(np.int64) << 32 | (first + chunk.owners)
-        postings[ranges(filled, added)] = np.sort(pairs) & 0xFFFFFFFF
-        filled += added
+def _matrix(documents: Texts, width: int) -> csr_array:
+    """Documents by their terms below `width`."""
+    parts = [csr_array((0, width), dtype=np.uint8)]
+    for _, chunk in documents.chunks():
+        kept = chunk.where(chunk.terms < width)
+        places = np.ones(len(kept.terms), np.uint8), kept.terms.astype(np.int32), kept.bounds.astype(np.int32)
+        parts.append(csr_array(places, (len(kept), width)))
+    return vstack(parts, format="csr")
+
+
+def _slots(documents: Texts) -> np.ndarray:
+    """The row in each slot, or -1."""
+    size = LAYERS * BANDS
+    clusters = LAYERS * max(1, -(-len(documents) // (LAYERS * size)))
+    order = by_topic(_matrix(documents, _SHARED_TERMS), size, np.random.default_rng(0))
+    rows = np.full((clusters, size), -1)
+    for own, members in zip(rows, np.array_split(order, clusters), strict=True):
+        own[: len(members)] = members[np.argsort(-documents.lengths[members], kind="stable")]
+    return rows.reshape(clusters, BANDS, LAYERS).T.ravel()
 
 
 def _swept(documents: Texts, df: np.ndarray) -> dict[str, np.ndarray]:
-    postings = np.empty(len(documents.terms), np.uint32)
-    _invert(documents, df, postings)
+    by_term = _matrix(documents, len(df)).tocsc()
     signatures = np.empty((len(documents), WORDS), np.uint64)
     for first, chunk in documents.chunks():
         signatures[first : first + len(chunk)] = sign(chunk)
+    return {"postings": by_term.indices, "ones": by_term.data, "signatures": signatures}
+
+
+def _head_starts(documents: Texts, terms: int) -> dict[str, np.ndarray]:
+    lengths = documents.lengths.reshape(LAYERS, BANDS, -1)
+    clusters = lengths.shape[2]
+    shares = np.empty((min(terms, _SHARED_TERMS), clusters), np.uint16)
+    for cluster in range(clusters):
+        members = documents[cluster::clusters]
+        counts = np.bincount(members.terms[members.terms < len(shares)], minlength=len(shares))
+        shares[:, cluster] = np.rint(SHARE_UNIT * counts / max(1, np.count_nonzero(members.lengths)))
     # How much longer each band's documents are than the last band's, as a share of the average length.
-    lengths = np.array([band.sum() / max(1, len(band)) for band in np.array_split(documents.lengths, BANDS)])
-    band_excess = (lengths - lengths[-1]) * len(documents) / max(1, len(postings))
-    return {"postings": postings, "signatures": signatures, "band_excess": band_excess}
+    by_band = lengths.mean(axis=(0, 2))
+    return {"shares": shares, "band_excess": (by_band - by_band[-1]) / max(1, by_band.mean())}
 
 
 def _lines(documents: Texts, padding: int) -> dict[str, np.ndarray]:
-    first_line = bounds(np.maximum(1, -(-documents.lengths // LINE_TERMS)))
+    first_line = bounds(-(-documents.lengths // LINE_TERMS))
     lines = np.full((first_line[-1], LINE_TERMS), padding, documents.terms.dtype)
     for first, chunk in documents.chunks():
         lines.ravel()[ranges(first_line[first : first + len(chunk)] * LINE_TERMS, chunk.lengths)] = (
@@ -87,30 +115,7 @@ def _lines(documents: Texts, padding: int) -> dict[str, np.ndarray]:
     return {"first_line": first_line.astype(np.uint32), "lines": lines}
 
 
-def _clusters(documents: Texts, df: np.ndarray, row_of_slot: np.ndarray) -> dict[str, np.ndarray]:
-    """A small inverted index for each cluster."""
-    affinities, cluster_of_slot = find_clusters(documents, df)
-    sizes = np.bincount(cluster_of_slot, minlength=affinities.shape[1])
-    slots, member_bounds = np.argsort(cluster_of_slot, kind="stable"), bounds(sizes)
-    seats = np.empty(len(documents.terms), np.min_scalar_type(sizes.max()))
-    local_dfs, used = [], 0
-    for first, last in pairwise(member_bounds):
-        members = documents[slots[first:last]]
-        local_dfs.append(np.bincount(members.terms, minlength=len(df)))
-        _invert(members, local_dfs[-1], seats[used:])
-        used += len(members.terms)
-    return {
-        "affinities": affinities,
-        "cluster_of_slot": cluster_of_slot.astype(np.min_scalar_type(len(sizes))),
-        "member_bounds": member_bounds,
-        # The keys of the members before any term has scored.
-        "members": -row_of_slot[slots],
-        "seat_bounds": bounds(np.concatenate(local_dfs)).astype(np.min_scalar_type(used)),
-        "seats": seats,
-    }
-
-
-def _read(corpus: Path) -> tuple[list[str], list[str], Texts]:
+def read_corpus(corpus: Path) -> tuple[list[str], list[str], Texts]:
     """Document ids, term names, and the documents as term numbers."""
     numbers: defaultdict[str, int] = defaultdict(count().__next__)
     doc_ids, lengths, terms = [], [], array("I")

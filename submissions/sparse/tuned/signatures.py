@@ -23,7 +23,8 @@ class Estimator:
         totals = np.bincount(words, weights[signed], self.masks.size).reshape(self.masks.shape)
         self.word_weights = (totals / np.maximum(1, np.bitwise_count(self.masks))).astype(np.float32)
 
-    def __call__(self, place: int, signatures: np.ndarray) -> np.ndarray:
-        """What each signature, which is overwritten, adds for one query."""
-        signatures &= self.masks[place]
-        return np.bitwise_count(signatures).astype(np.float32).dot(self.word_weights[place])
+    def __call__(self, place: int, signatures: np.ndarray, slots: np.ndarray) -> np.ndarray:
+        """What the terms of one query add for each of these slots."""
+        shared = signatures.take(slots, axis=0)
+        shared &= self.masks[place]
+        return np.bitwise_count(shared).astype(np.float32).dot(self.word_weights[place])

@@ -43,8 +43,3 @@ class Texts:
 
     def where(self, kept: np.ndarray) -> "Texts":
         return Texts(self.terms[kept], np.bincount(self.owners[kept], minlength=len(self)))
-
-    def head(self, count: int) -> "Texts":
-        """The first terms of each."""
-        lengths = np.minimum(self.lengths, count)
-        return Texts(self.terms[ranges(self.bounds[:-1], lengths)], lengths)
