@@ -1,4 +1,4 @@
-"""Runs benchmarks and prints their tables. Use a quiet machine; all take about two hours on 2 cores."""
+"""Runs benchmarks and prints their tables. Use a quiet machine; all take about six hours on 2 cores."""
 
 import argparse
 import tempfile
@@ -34,6 +34,9 @@ def main() -> None:
     parser.add_argument("names", nargs="*", help="default: all")
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--task", action="append", help="for those that run on every task; may be repeated")
+    parser.add_argument(
+        "--set", action="append", default=[], help="for `dense` and `sparse`; may be repeated"
+    )
     parser.add_argument("--cache", type=Path, default=Path("resources"))
     parser.add_argument(
         "--collection", type=Path, action="append", default=[], help="a BEIR folder; may be repeated"
@@ -50,6 +53,7 @@ def main() -> None:
             arguments.seed,
             collections,
             arguments.task or task_names(),
+            arguments.set,
         )
         for name in arguments.names or BENCHMARKS:
             BENCHMARKS[name](bench)

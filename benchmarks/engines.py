@@ -1,45 +1,62 @@
 """The bundled engines beside their references, graded under the real limits."""
 
+import shutil
 import subprocess
 import sys
+from collections.abc import Iterator
 from pathlib import Path
 
+from benchmarks.data.sets import SETS, folder_of
 from benchmarks.grading import Graded, Workbench, print_table
-from searchgrade.steps.spec import gradings_for
 
 
-def _dense_row(name: str, graded: Graded, slowest: Graded) -> dict[str, object]:
+def _sets(bench: Workbench, task: str) -> Iterator[tuple[str, Path]]:
+    for name in SETS[task]:
+        if not bench.sets or name in bench.sets:
+            yield name, folder_of(task, name, bench.cache, bench.seed)
+
+
+def _dense_row(name: str, graded: Graded, stock: Graded) -> dict[str, object]:
     metrics = graded.metrics
     return {
-        "engine": name,
+        "set": name,
         "Accuracy@3": metrics["accuracy"],
         "P95, ms": 1000 * metrics["p95_seconds"],
-        "times faster": slowest.metrics["p95_seconds"] / metrics["p95_seconds"],
+        "faiss-stock's Accuracy@3": stock.metrics["accuracy"],
+        "its P95, ms": 1000 * stock.metrics["p95_seconds"],
+        "times faster": stock.metrics["p95_seconds"] / metrics["p95_seconds"],
         "cold start, ms": 1000 * metrics["cold_start_seconds"],
         "build, s": metrics["build_seconds"],
         "index, MiB": metrics["index_bytes"] / 2**20,
-        "reward": graded.details["reward"],
     }
 
 
 def dense(bench: Workbench) -> None:
-    """`tuned` and `faiss-stock` at full size."""
-    graded = {
-        name: bench.grade("dense", name, "full", queries=1000, rounds=3) for name in ("tuned", "faiss-stock")
-    }
-    print_table(
-        "Dense, full size", [_dense_row(name, one, graded["faiss-stock"]) for name, one in graded.items()]
-    )
-    print_table("The grader's cost: dense", [graded["tuned"].costs])
+    """`tuned` and `faiss-stock` on real embeddings, and on each generated set at full size."""
+    rows = []
+    for name, folder in _sets(bench, "dense"):
+        is_file = (folder / "doc.npy").exists()
+        options = {"query_vectors": str(folder / "queries.npy"), "queries": 1000} if is_file else {}
+        tuned, stock = (
+            bench.grade("dense", engine, folder / "doc.npy" if is_file else folder, rounds=3, **options)
+            for engine in ("tuned", "faiss-stock")
+        )
+        rows.append(_dense_row(name, tuned, stock))
+        print(rows[-1], file=sys.stderr)
+    print_table("Dense", rows)
 
 
 def sparse(bench: Workbench) -> None:
-    """`tuned` and the starter at full size."""
-    graded = bench.grade("sparse", "tuned", "full")
-    print_table(
-        "Sparse, full size", [{"figure": name, "value": value} for name, value in graded.metrics.items()]
-    )
-    print_table("The grader's cost: sparse", [graded.costs])
+    """`tuned` and the starter on real prose, and on each generated set at full size."""
+    names = ("starter_seconds", "seconds", "speedup", "starter_ndcg_at_10", "ndcg_at_10")
+    names += ("starter_recall_at_100", "recall_at_100", "overlap_at_10", "build_seconds")
+    rows = []
+    for name, folder in _sets(bench, "sparse"):
+        graded = bench.grade("sparse", "tuned", folder, rounds=3)
+        rows.append({"set": name, **{key: graded.metrics[key] for key in names}})
+        print(rows[-1], file=sys.stderr)
+        shutil.rmtree(graded.folder.parents[2])
+    print_table("Sparse", rows)
 
 
 def alignment(bench: Workbench) -> None:
@@ -99,24 +116,12 @@ def _run_script(name: str, *arguments: str | Path) -> None:
     subprocess.run([sys.executable, Path(__file__).with_name(f"{name}.py"), *arguments], check=True)
 
 
-def _sparse_folder(bench: Workbench) -> Path:
-    """Return `full` as one folder in the task's layout, made of links."""
-    if not (folder := bench.scratch / "sparse-data").exists():
-        (grading,) = gradings_for("sparse", {"dataset": "full", "cache": bench.cache, "seed": bench.seed})
-        located = grading.task.data.generate(grading.request)
-        folder.mkdir()
-        parts = {"corpus.jsonl": located.corpus / "corpus.jsonl", "validation": located.public}
-        for name, target in (parts | {"hidden": located.hidden}).items():
-            (folder / name).symlink_to(str(target))
-    return folder
-
-
 def hardness(bench: Workbench) -> None:
     """The generated data beside the figures of real data."""
     _run_script("dense_hardness", "--seed", str(bench.seed))
-    _run_script("sparse_bands", _sparse_folder(bench))
+    _run_script("sparse_bands", folder_of("sparse", "full", bench.cache, bench.seed))
 
 
 def peers(bench: Workbench) -> None:
-    """The sparse engines beside Seismic, if pyseismic-lsr is installed."""
-    _run_script("sparse_peers", _sparse_folder(bench))
+    """The sparse engines beside Seismic on real prose, if pyseismic-lsr is installed."""
+    _run_script("sparse_peers", folder_of("sparse", "prose", bench.cache, bench.seed))

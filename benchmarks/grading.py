@@ -89,6 +89,7 @@ class Workbench:
     seed: int
     collections: Sequence[Path]
     tasks: Sequence[str]
+    sets: Sequence[str]
     gradings: int = 0
 
     def new_results(self) -> Path:
