@@ -123,5 +123,5 @@ def hardness(bench: Workbench) -> None:
 
 
 def peers(bench: Workbench) -> None:
-    """The sparse engines beside Seismic on real prose, if pyseismic-lsr is installed."""
+    """The sparse engines beside Seismic on real prose, if SEISMIC_PYTHON names an interpreter that has it."""
     _run_script("sparse_peers", folder_of("sparse", "prose", bench.cache, bench.seed))

@@ -1,13 +1,12 @@
 """Times the starter, `tuned` and Seismic on one dataset and one CPU, and prints speed against quality.
 
-    pip install --no-deps pyseismic-lsr==0.5.4
-    python benchmarks/sparse_peers.py DATASET [--work FOLDER] [--rounds N]
+    python3.11 -m venv seismic && seismic/bin/pip install --no-deps numpy orjson pyseismic-lsr==0.5.4
+    SEISMIC_PYTHON=seismic/bin/python python benchmarks/sparse_peers.py DATASET [--work FOLDER] [--rounds N]
 
 The engines run as plain processes, outside the sandbox, which would refuse Seismic's threads.
 """
 
 import argparse
-import importlib.util
 import os
 import shutil
 import statistics
@@ -26,6 +25,9 @@ from searchgrade.harness.quality import means, overlaps
 
 SUBMISSIONS = Path(__file__).resolve().parents[1] / "submissions" / "sparse"
 SEISMIC = Path(__file__).resolve().parent / "peers" / "seismic_engine.py"
+# The postings that it keeps of an average term, which go to the rarer terms; its blocks for each posting; and
+# the share of a block's weight that its summary keeps. The first has Seismic's defaults, with larger blocks.
+SEISMIC_BUILDS = [(3500, 0.05, 0.4), (3500, 0.1, 0.7), (1500, 0.05, 0.7), (3500, 0.01, 0.9)]
 # How many of a query's terms Seismic reads, and how readily it skips a block (1 skips the most).
 SEISMIC_SETTINGS = [(5, 1.0), (10, 1.0), (10, 0.7), (20, 0.7), (30, 0.3)]
 
@@ -75,15 +77,15 @@ def _engines(corpus: Path, queries: Path, work: Path) -> list[_Engine]:
         _build(index, [SUBMISSIONS / name / "build.sh", "--corpus", corpus, "--index-dir"])
         options: Command = ["--index-dir", index, "--queries", queries, "--output", output]
         engines.append(_Engine(name, [SUBMISSIONS / name / "run.sh", *options], index, output))
-    if importlib.util.find_spec("seismic") is None:
-        print("Seismic is left out. To add it: pip install --no-deps pyseismic-lsr==0.5.4", file=sys.stderr)
-        return engines
-    index = work / "seismic"
-    _build(index, [sys.executable, SEISMIC, "build", corpus])
-    for cut, factor in SEISMIC_SETTINGS:
-        output = work / f"seismic-{cut}-{factor}.jsonl"
-        command: Command = [sys.executable, SEISMIC, "search", index, queries, output, str(cut), str(factor)]
-        engines.append(_Engine(f"Seismic, query_cut {cut}, heap_factor {factor}", command, index, output))
+    if not (python := os.environ.get("SEISMIC_PYTHON")):
+        print("Seismic is left out, since SEISMIC_PYTHON names no interpreter that has it.", file=sys.stderr)
+    for built in SEISMIC_BUILDS if python else ():
+        index = work / "-".join(map(str, ("seismic", *built, "index")))
+        _build(index, [python, SEISMIC, "build", corpus, *map(str, built)])
+        for searched in SEISMIC_SETTINGS:
+            output = work / f"seismic-{len(engines)}.jsonl"
+            command: Command = [python, SEISMIC, "search", index, queries, output, *map(str, searched)]
+            engines.append(_Engine(f"Seismic, built {built}, searched {searched}", command, index, output))
     return engines
 
 

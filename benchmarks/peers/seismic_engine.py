@@ -1,6 +1,6 @@
 """Seismic (pyseismic-lsr) on the sparse task, as a process of its own so that it can be timed whole.
 
-    seismic_engine.py build CORPUS INDEX_DIR
+    seismic_engine.py build CORPUS N_POSTINGS CENTROID_FRACTION SUMMARY_ENERGY INDEX_DIR
     seismic_engine.py search INDEX_DIR QUERIES OUTPUT QUERY_CUT HEAP_FACTOR
 
 A term weighs the square root of its IDF in documents and queries alike. The inner product is then the
@@ -16,11 +16,11 @@ import numpy as np
 import orjson
 import seismic
 
-# Whole lists of the rarer terms, in blocks of about 20. The number of postings is Seismic's default.
-BUILD_SETTINGS = {"n_postings": 3500, "max_fraction": 6.0, "centroid_fraction": 0.05, "summary_energy": 0.4}
+# A term's list may be this many times the average, so that those of the rarer terms stay whole.
+MAX_FRACTION = 6.0
 
 
-def build(corpus: Path, folder: Path) -> None:
+def build(corpus: Path, folder: Path, **settings: float) -> None:
     numbers: dict[str, int] = {}
     doc_ids, documents = [], []
     with corpus.open("rb") as file:
@@ -41,7 +41,9 @@ def build(corpus: Path, folder: Path) -> None:
                 array("I", [len(terms)]).tobytes() + terms.tobytes() + weights[np.asarray(terms)].tobytes()
             )
     del documents
-    seismic.SeismicIndexRaw.build(str(vectors), **BUILD_SETTINGS).save(str(folder / "lists"))
+    seismic.SeismicIndexRaw.build(str(vectors), max_fraction=MAX_FRACTION, **settings).save(
+        str(folder / "lists")
+    )
     vectors.unlink()
     names = {"doc_ids": doc_ids, "terms": list(numbers), "weights": weights.tolist()}
     (folder / "names.json").write_bytes(orjson.dumps(names))
@@ -68,8 +70,9 @@ def search(folder: Path, queries: Path, output: Path, query_cut: int, heap_facto
 
 if __name__ == "__main__":
     match sys.argv[1:]:
-        case ["build", corpus_file, index_dir]:
-            build(Path(corpus_file), Path(index_dir))
+        case ["build", corpus_file, postings, centroids, energy, index_dir]:
+            shares = {"centroid_fraction": float(centroids), "summary_energy": float(energy)}
+            build(Path(corpus_file), Path(index_dir), n_postings=int(postings), **shares)
         case ["search", index_dir, queries_file, output_file, cut, factor]:
             search(Path(index_dir), Path(queries_file), Path(output_file), int(cut), float(factor))
         case _:

@@ -38,7 +38,9 @@ def generated(request: Request[DenseSettings]) -> DataFolders:
     options, seed = request.options, request.settings.seed
     rows, dimension = options.documents or ROWS[request.settings.dataset], options.dimension
     recipe = (rows, dimension, seed, bundle.files_code(generate.__file__, layout.__file__))
-    corpus = request.derived("corpus", recipe, lambda out: generate.generate_corpus(out, rows=rows, dimension=dimension, seed=seed))
+    corpus = request.derived(
+        "corpus", recipe, lambda out: generate.generate_corpus(out, rows=rows, dimension=dimension, seed=seed)
+    )
     write = functools.partial(generate.generate_split, corpus, seed=seed)
     public = request.derived(
         "public",
