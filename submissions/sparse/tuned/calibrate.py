@@ -16,7 +16,7 @@ from texts import Texts
 # The share of the exact top 10 that other queries should get, and the margin for chance, in standard errors.
 _TOP_OVERLAP, _TOP_MARGIN = 0.95, 2.5
 # The share of exact search's relevant documents that they may be expected to lose, and the margin.
-_LOSS, _LOSS_MARGIN = 0.005, 1
+_LOSS, _LOSS_MARGIN = 0.004, 1
 # Invented queries are not the real ones, so on them a sweep must lose only this part as much.
 _INVENTED_STRICTNESS = 0.25
 _MIN_SAMPLES, _MAX_SAMPLES = 100, 500
