@@ -2,6 +2,7 @@ import json
 import math
 import os
 import random
+import runpy
 import shutil
 import statistics
 import subprocess
@@ -222,3 +223,17 @@ term_lists = st.lists(st.sampled_from("abcdefgh"), max_size=8)
 def test_arbitrary_ids(tmp_path_factory, documents, queries):
     rankings = answers("tuned", tmp_path_factory.mktemp("ids"), documents, queries, SWEEP)
     assert_exact(rankings, documents, queries)
+
+
+@settings(max_examples=20, deadline=None, derandomize=True, database=None)
+@given(st.floats(8, 60), st.floats(0.05, 0.5), st.integers(0, 2**32))
+def test_the_labels_tell_how_many_relevant_documents_lie_deep(power, stray_share, seed):
+    chances = runpy.run_path(str(SUBMISSIONS / "tuned/relevance.py"))["chances"]
+    rng, ranks = np.random.default_rng(seed), np.arange(100)
+    scores = np.sort(rng.gamma(20, size=(500, 100)))[:, ::-1] * 1000
+    by_score, by_rank = (scores / scores[:, :1]) ** power, 1 / (ranks + 1)
+    true = (1 - stray_share) * by_score / by_score.sum(axis=1, keepdims=True)
+    true += stray_share * by_rank / by_rank.sum()
+    found = chances(np.tile(ranks, (500, 1)), scores, [[rng.choice(100, p=line)] for line in true])
+    assert np.allclose(found.sum(axis=1), 1)
+    assert found[:, 10:].sum() / 500 == pytest.approx(true[:, 10:].sum() / 500, abs=0.05)

@@ -63,7 +63,7 @@ class _Trial:
     def __init__(self, index: Index, samples: Texts, relevant: list[list[int]], strictness: float) -> None:
         self.index, self.samples, self.strictness = index, samples, strictness
         self.exact = search(index, samples, None)
-        self.chances = chances(self.exact, relevant)
+        self.chances = chances(self.exact.rows, self.exact.scores, relevant)
         self.exact_costs = samples.totals(index.df[samples.terms]) + len(index.row_of_slot) * _EXACT_SLOT
 
     def cost_if_close(self, sweep: Sweep) -> float:

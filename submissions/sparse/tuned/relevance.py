@@ -7,7 +7,6 @@ fast the chance falls with the score, and how often a relevant document lies dee
 from pathlib import Path
 
 import numpy as np
-from engine import Ranking
 
 # A result's chance is in proportion to its score to one of these powers, or for one of these shares of the
 # queries to 1 / rank. Every pair counts as far as it explains the labels, so with none they all count alike.
@@ -15,14 +14,14 @@ _POWERS = np.geomspace(3, 96, 21)
 _STRAY_SHARES = np.linspace(0.02, 0.98, 25)
 
 
-def chances(exact: Ranking, relevant: list[list[int]]) -> np.ndarray:
+def chances(rows: np.ndarray, scores: np.ndarray, relevant: list[list[int]]) -> np.ndarray:
     """For each query and rank, the chance that this is the relevant result, if one of them is."""
-    shares = exact.scores / np.maximum(1, exact.scores[:, :1])
+    shares = scores / np.maximum(1, scores[:, :1])
     by_score = _as_chances(shares ** _POWERS[:, None, None])
     by_rank = _as_chances((shares > 0) / np.arange(1, shares.shape[1] + 1))
     is_relevant = np.zeros(shares.shape, bool)
-    for marks, rows, labelled in zip(is_relevant, exact.rows, relevant, strict=False):
-        marks[:] = np.isin(rows, labelled)
+    for marks, found, labelled in zip(is_relevant, rows, relevant, strict=False):
+        marks[:] = np.isin(found, labelled)
     is_relevant &= shares > 0
     strays = _STRAY_SHARES[:, None, None]
     fits = np.log((1 - strays) * by_score[:, is_relevant] + strays * by_rank[is_relevant]).sum(axis=2)
