@@ -9,7 +9,10 @@ from importlib.util import find_spec, module_from_spec
 
 import numpy as np
 
-_spec = PathFinder.find_spec("_sparsetools", [f"{find_spec('scipy').submodule_search_locations[0]}/sparse"])
+_scipy = find_spec("scipy")
+assert _scipy and _scipy.submodule_search_locations, "This engine needs SciPy."
+_spec = PathFinder.find_spec("_sparsetools", [f"{_scipy.submodule_search_locations[0]}/sparse"])
+assert _spec and _spec.loader, "This version of SciPy has no scipy.sparse._sparsetools."
 _loops = module_from_spec(_spec)
 _spec.loader.exec_module(_loops)
 
